@@ -1,0 +1,1 @@
+//! The registry through which extensions add to Skep.

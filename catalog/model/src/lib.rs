@@ -1,0 +1,20 @@
+//! Hive's types, table definitions and errors: the vocabulary of every other crate.
+//!
+//! This crate does no I/O and depends on no other part of Skep.
+
+mod context;
+mod error;
+mod table;
+mod type_name;
+mod types;
+
+pub use context::{HiveVersion, QueryContext, Quoting};
+pub use error::{Error, ErrorKind, Position, Result};
+pub use table::{
+    Buckets, Column, DEFAULT_DATABASE, Database, Partition, Properties, SortColumn, StorageFormat,
+    Table, TableKind, TableName, View,
+};
+pub use types::{
+    HiveType, INTERVAL_DAY_TIME, MAX_PRECISION, TIMESTAMP, TIMESTAMP_LOCAL_TZ, UNION_TAG,
+    list_field, map_field,
+};

@@ -1,0 +1,1 @@
+//! HiveQL statements to typed logical plans.

@@ -1,0 +1,3 @@
+//! HiveQL text to statements.
+
+pub mod ast;

@@ -1,0 +1,1 @@
+//! The Hadoop SQL stack in one binary.

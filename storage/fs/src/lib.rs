@@ -1,0 +1,1 @@
+//! The file system: a namespace over immutable, checksummed blocks.

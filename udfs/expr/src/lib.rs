@@ -1,0 +1,1 @@
+//! Hive's casts, coercions and operators, and Java's behaviour beneath them.
