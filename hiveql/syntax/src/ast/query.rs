@@ -1,8 +1,8 @@
 //! Queries and inserts.
 
-use skep_model::{Position, TableName};
+use skep_model::{Column, Position, TableName};
 
-use super::{Call, Expr, WindowSpec};
+use super::{Call, Expr, Format, RowFormat, WindowSpec};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ident {
@@ -74,6 +74,8 @@ pub enum SetOperator {
 pub struct Select {
     pub distinct: bool,
     pub items: Vec<SelectItem>,
+    /// With this, `items` are the program's input, and the SELECT gives its output.
+    pub transform: Option<Box<Transform>>,
     pub from: Option<FromClause>,
     pub filter: Option<Expr>,
     pub group_by: Option<GroupBy>,
@@ -81,6 +83,19 @@ pub struct Select {
     pub windows: Vec<(Ident, WindowSpec)>,
     pub qualify: Option<Expr>,
     pub position: Position,
+}
+
+/// `SELECT TRANSFORM (...) USING`, `MAP ... USING` or `REDUCE ... USING`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Transform {
+    pub command: String,
+    pub input_format: Option<RowFormat>,
+    pub record_writer: Option<String>,
+    /// The AS list, where a column is a STRING unless it has a type. Empty without AS, when the
+    /// output is `key` (up to the first tab) and `value` (the rest).
+    pub columns: Vec<Column>,
+    pub output_format: Option<RowFormat>,
+    pub record_reader: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -203,7 +218,7 @@ pub struct Insert {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct InsertBranch {
-    pub table: ObjectName,
+    pub target: InsertTarget,
     pub overwrite: bool,
     /// `PARTITION (a='x', b)`: a column without a value is dynamic.
     pub partition: Vec<(Ident, Option<Expr>)>,
@@ -213,4 +228,18 @@ pub struct InsertBranch {
     /// Lateral views of this branch alone, over the shared source.
     pub lateral_views: Vec<LateralView>,
     pub query: Query,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum InsertTarget {
+    Table(ObjectName),
+    Directory(Box<Directory>),
+}
+
+/// `INSERT OVERWRITE [LOCAL] DIRECTORY 'path' ROW FORMAT ... STORED AS ...`
+#[derive(Clone, Debug, PartialEq)]
+pub struct Directory {
+    pub local: bool,
+    pub path: String,
+    pub format: Format,
 }
