@@ -1,0 +1,64 @@
+//! The one table of the ways in which Hive 2, 3 and 4 answer differently.
+
+use skep_model::{HiveVersion, QueryContext};
+
+/// Declares each rule with its answer in Hive 2, 3 and 4, and Hive's own switch where it has one.
+macro_rules! rules {
+    ($($(#[$doc:meta])* $name:ident = $by_version:expr $(, $key:literal)?;)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub struct Rules {
+            $($(#[$doc])* pub $name: bool,)+
+        }
+
+        impl Rules {
+            /// The settings that override a rule.
+            pub const KEYS: &[&str] = &[$($($key,)?)+];
+
+            pub fn of(ctx: &QueryContext) -> Self {
+                let rules = Self::of_version(ctx.version);
+                Self { $($name: {
+                    let on = rules.$name;
+                    $(let on = ctx.flag($key, on);)?
+                    on
+                },)+ }
+            }
+
+            pub fn of_version(version: HiveVersion) -> Self {
+                Self { $($name: $by_version[version as usize],)+ }
+            }
+
+            /// The form in which rules travel to a kernel, as a literal argument.
+            pub fn to_bits(self) -> i64 {
+                [$(self.$name),+].iter().rev().fold(0, |bits, &on| bits << 1 | i64::from(on))
+            }
+
+            pub fn from_bits(bits: i64) -> Self {
+                let mut flags = (0..).map(|bit| bits >> bit & 1 == 1);
+                Self { $($name: flags.next() == Some(true),)+ }
+            }
+        }
+    };
+}
+
+rules! {
+    /// NULLs sort last in ascending order and first in descending order, not the reverse.
+    nulls_last = [false, false, true], "hive.default.nulls.last";
+    /// Casts between numbers and dates or timestamps are refused.
+    strict_timestamp_conversion = [false, true, true], "hive.strict.timestamp.conversion";
+    /// An integer cast to a timestamp counts seconds, not milliseconds.
+    int_timestamp_in_seconds = [false, false, false], "hive.int.timestamp.conversion.in.seconds";
+    /// Text with a day or month out of range, such as 30 February, rolls over instead of being NULL.
+    lenient_dates = [true, true, false];
+    /// A timestamp is an instant in the session's zone, not in UTC, when it meets a number.
+    zoned_timestamps = [true, false, false];
+    /// A decimal cast to text keeps the trailing zeros of its scale.
+    padded_decimal_text = [false, true, true];
+    /// The text `false`, `off`, `no` or `0` is false as a boolean; otherwise only empty text is.
+    false_words = [false, true, true];
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self::of_version(HiveVersion::default())
+    }
+}

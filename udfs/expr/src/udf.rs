@@ -1,0 +1,335 @@
+//! A kit for stateless scalar functions: a name and a kernel.
+//!
+//! ```ignore
+//! const REPEAT: Udf = Udf::new("repeat", |args| {
+//!     let (text, times) = (args.text(0), args.primitive::<Int32Type>(1));
+//!     Ok(args.build_text(|row, out| {
+//!         let text = text.get(row)?;
+//!         (0..times.get(row)?).for_each(|_| out.push_str(text));
+//!         Some(())
+//!     }))
+//! });
+//! let call = REPEAT.call([text, times], HiveType::String);
+//! ```
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayAccessor, ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, ListArray,
+    MapArray, NullBufferBuilder, PrimitiveArray, StringViewArray, StringViewBuilder,
+};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::datatypes::{ArrowPrimitiveType, DataType};
+use datafusion::common::{Result as DataFusionResult, ScalarValue};
+use datafusion::logical_expr::expr::{ScalarFunction, schema_name_from_exprs};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use skep_model::{HiveType, Result};
+
+use crate::Typed;
+
+/// Computes [`Args::rows`] values of type [`Args::result_type`].
+pub type Kernel = fn(&Args) -> Result<ArrayRef>;
+
+/// A scalar function. Its name is its identity, so no two kernels may share one.
+#[derive(Clone, Copy, Debug)]
+pub struct Udf {
+    name: &'static str,
+    kernel: Kernel,
+    volatile: bool,
+}
+
+impl Udf {
+    pub const fn new(name: &'static str, kernel: Kernel) -> Self {
+        Self { name, kernel, volatile: false }
+    }
+
+    /// Runs for every row even when all arguments are constant, and is never folded.
+    pub const fn volatile(mut self) -> Self {
+        self.volatile = true;
+        self
+    }
+
+    pub const fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// A call with result type `ty`. Nothing is cast: `args` must be what the kernel reads.
+    pub fn call(&self, args: impl IntoIterator<Item = Typed>, ty: HiveType) -> Typed {
+        let args = args.into_iter().map(|arg| arg.expr).collect();
+        Typed::new(self.call_exprs(args, ty.to_arrow()), ty)
+    }
+
+    /// [`Self::call`] for arguments or a result that have no Hive type.
+    pub fn call_exprs(&self, args: Vec<Expr>, result_type: DataType) -> Expr {
+        let volatility = if self.volatile { Volatility::Volatile } else { Volatility::Immutable };
+        let signature = Signature::any(args.len(), volatility);
+        let signature = if args.is_empty() { Signature::nullary(volatility) } else { signature };
+        let function = ScalarUDF::new_from_impl(Instance { udf: *self, result_type, signature });
+        Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(function), args))
+    }
+
+    /// The arguments of `expr`, if it is a call of this function.
+    pub fn args_of<'a>(&self, expr: &'a Expr) -> Option<&'a [Expr]> {
+        match expr {
+            Expr::ScalarFunction(call) if call.name() == self.name => Some(&call.args),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Instance {
+    udf: Udf,
+    result_type: DataType,
+    signature: Signature,
+}
+
+impl PartialEq for Instance {
+    fn eq(&self, other: &Self) -> bool {
+        self.udf.name == other.udf.name && self.result_type == other.result_type
+    }
+}
+
+impl Eq for Instance {}
+
+impl Hash for Instance {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.udf.name.hash(state);
+    }
+}
+
+impl ScalarUDFImpl for Instance {
+    fn name(&self) -> &str {
+        self.udf.name
+    }
+
+    // Plans find columns by this name, so calls that differ only in type must differ in it.
+    fn schema_name(&self, args: &[Expr]) -> DataFusionResult<String> {
+        Ok(format!("{}({})::{}", self.udf.name, schema_name_from_exprs(args)?, self.result_type))
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> DataFusionResult<DataType> {
+        Ok(self.result_type.clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {
+        let is_scalar = |value: &ColumnarValue| matches!(value, ColumnarValue::Scalar(_));
+        let constant = !self.udf.volatile && call.args.iter().all(is_scalar);
+        let rows = if constant { 1 } else { call.number_rows };
+        let args = Args::new(call.args, rows, call.return_field.data_type().clone())?;
+        let result = (self.udf.kernel)(&args)?;
+        Ok(if constant {
+            ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)
+        } else {
+            ColumnarValue::Array(result)
+        })
+    }
+}
+
+/// One batch of a call's arguments. A constant is held once, not once for each row.
+pub struct Args {
+    values: Vec<(ArrayRef, Option<ScalarValue>)>,
+    rows: usize,
+    result_type: DataType,
+}
+
+/// One argument, read by row whether it is a column or a constant.
+#[derive(Clone, Copy)]
+pub struct Arg<A> {
+    array: A,
+    /// All ones for a column; zero for a constant, whose every row is row 0.
+    mask: usize,
+}
+
+impl<A: ArrayAccessor> Arg<A> {
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<A::Item> {
+        self.array.is_valid(row & self.mask).then(|| self.value(row))
+    }
+
+    /// Does not look at whether the row is NULL.
+    #[inline]
+    pub fn value(&self, row: usize) -> A::Item {
+        self.array.value(row & self.mask)
+    }
+
+    /// The value, if it is the same for all rows and not NULL.
+    pub fn constant(&self) -> Option<A::Item> {
+        if self.is_constant() { self.get(0) } else { None }
+    }
+
+    pub fn is_constant(&self) -> bool {
+        self.mask == 0
+    }
+
+    /// Where `row` is in [`Self::array`].
+    #[inline]
+    pub fn index(&self, row: usize) -> usize {
+        row & self.mask
+    }
+
+    /// A constant has one row.
+    pub fn array(&self) -> A
+    where
+        A: Copy,
+    {
+        self.array
+    }
+}
+
+impl Args {
+    pub fn new(values: Vec<ColumnarValue>, rows: usize, result_type: DataType) -> Result<Self> {
+        let values = values.into_iter().map(|value| match value {
+            ColumnarValue::Array(array) => Ok((array, None)),
+            ColumnarValue::Scalar(scalar) => Ok((scalar.to_array()?, Some(scalar))),
+        });
+        Ok(Self { values: values.collect::<Result<_>>()?, rows, result_type })
+    }
+
+    /// The number of arguments.
+    pub fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn result_type(&self) -> &DataType {
+        &self.result_type
+    }
+
+    pub fn constant(&self, index: usize) -> Option<&ScalarValue> {
+        self.values[index].1.as_ref()
+    }
+
+    /// An argument as it is held: a constant has one row.
+    pub fn raw(&self, index: usize) -> &ArrayRef {
+        &self.values[index].0
+    }
+
+    /// An argument with a value for every row, which copies a constant.
+    pub fn array(&self, index: usize) -> Result<ArrayRef> {
+        match &self.values[index] {
+            (_, Some(scalar)) if self.rows != 1 => Ok(scalar.to_array_of_size(self.rows)?),
+            (array, _) => Ok(array.clone()),
+        }
+    }
+
+    /// The rows in which any argument is NULL.
+    pub fn nulls(&self) -> Option<NullBuffer> {
+        self.values.iter().fold(None, |nulls, (array, constant)| match constant {
+            Some(scalar) if scalar.is_null() => Some(NullBuffer::new_null(self.rows)),
+            Some(_) => nulls,
+            None => NullBuffer::union(nulls.as_ref(), array.logical_nulls().as_ref()),
+        })
+    }
+
+    fn arg<A>(&self, index: usize, array: A) -> Arg<A> {
+        Arg { array, mask: if self.constant(index).is_some() { 0 } else { usize::MAX } }
+    }
+
+    pub fn primitive<T: ArrowPrimitiveType>(&self, index: usize) -> Arg<&PrimitiveArray<T>> {
+        self.arg(index, self.raw(index).as_primitive())
+    }
+
+    pub fn text(&self, index: usize) -> Arg<&StringViewArray> {
+        self.arg(index, self.raw(index).as_string_view())
+    }
+
+    pub fn binary(&self, index: usize) -> Arg<&BinaryArray> {
+        self.arg(index, self.raw(index).as_binary())
+    }
+
+    pub fn boolean(&self, index: usize) -> Arg<&BooleanArray> {
+        self.arg(index, self.raw(index).as_boolean())
+    }
+
+    pub fn list(&self, index: usize) -> Arg<&ListArray> {
+        self.arg(index, self.raw(index).as_list())
+    }
+
+    pub fn map(&self, index: usize) -> Arg<&MapArray> {
+        self.arg(index, self.raw(index).as_map())
+    }
+
+    /// The result, from each row's value. `T` is that of [`Self::result_type`].
+    pub fn build_primitive<T: ArrowPrimitiveType>(
+        &self,
+        value: impl FnMut(usize) -> Option<T::Native>,
+    ) -> ArrayRef {
+        build_primitive::<T>(self.rows, &self.result_type, value)
+    }
+
+    pub fn build_boolean(&self, value: impl FnMut(usize) -> Option<bool>) -> ArrayRef {
+        build_boolean(self.rows, value)
+    }
+
+    /// The result, from each row's text, written into an empty buffer. `None` is NULL.
+    pub fn build_text(&self, write: impl FnMut(usize, &mut String) -> Option<()>) -> ArrayRef {
+        build_text(self.rows, write)
+    }
+
+    /// As [`Self::build_text`], for BINARY.
+    pub fn build_binary(
+        &self,
+        mut write: impl FnMut(usize, &mut Vec<u8>) -> Option<()>,
+    ) -> ArrayRef {
+        let mut builder = BinaryBuilder::with_capacity(self.rows, 0);
+        let mut buffer = Vec::new();
+        for row in 0..self.rows {
+            buffer.clear();
+            builder.append_option(write(row, &mut buffer).map(|()| &buffer));
+        }
+        Arc::new(builder.finish())
+    }
+}
+
+pub(crate) fn build_primitive<T: ArrowPrimitiveType>(
+    rows: usize,
+    data_type: &DataType,
+    mut value: impl FnMut(usize) -> Option<T::Native>,
+) -> ArrayRef {
+    let mut nulls = NullBufferBuilder::new(rows);
+    let values = (0..rows).map(|row| {
+        let value = value(row);
+        nulls.append(value.is_some());
+        value.unwrap_or_default()
+    });
+    let values = values.collect::<Vec<_>>().into();
+    Arc::new(PrimitiveArray::<T>::new(values, nulls.finish()).with_data_type(data_type.clone()))
+}
+
+pub(crate) fn build_boolean(rows: usize, mut value: impl FnMut(usize) -> Option<bool>) -> ArrayRef {
+    let mut nulls = NullBufferBuilder::new(rows);
+    let values = BooleanBuffer::collect_bool(rows, |row| {
+        let value = value(row);
+        nulls.append(value.is_some());
+        value == Some(true)
+    });
+    Arc::new(BooleanArray::new(values, nulls.finish()))
+}
+
+pub(crate) fn build_text(
+    rows: usize,
+    mut write: impl FnMut(usize, &mut String) -> Option<()>,
+) -> ArrayRef {
+    let mut builder = StringViewBuilder::with_capacity(rows);
+    let mut buffer = String::new();
+    for row in 0..rows {
+        buffer.clear();
+        builder.append_option(write(row, &mut buffer).map(|()| &buffer));
+    }
+    Arc::new(builder.finish())
+}
