@@ -1,1 +1,16 @@
 //! Hive's built-in functions.
+//!
+//! The analyzer finds a function by name with [`lookup`] and hands it typed arguments.
+//! [`Function::bind`] checks them, adds Hive's implicit casts, and returns a typed DataFusion
+//! expression. The same table of functions is the source of SHOW FUNCTIONS, DESCRIBE FUNCTION and
+//! the reference in `docs/functions.md`.
+//!
+//! This crate does no I/O. It stands on `skep-expr` for casts, operators and Java's behaviour.
+
+mod aggregate;
+mod registry;
+mod scalar;
+mod table;
+mod window;
+
+pub use registry::{Call, Function, Kind, SortKey, all, lookup};

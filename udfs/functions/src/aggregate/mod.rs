@@ -1,0 +1,5 @@
+//! Aggregate functions.
+
+use crate::Function;
+
+pub(crate) static FUNCTIONS: &[Function] = &[];

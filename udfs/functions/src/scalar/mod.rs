@@ -1,0 +1,5 @@
+//! Scalar functions.
+
+use crate::Function;
+
+pub(crate) static GROUPS: &[(&str, &[Function])] = &[];

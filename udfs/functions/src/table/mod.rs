@@ -1,0 +1,5 @@
+//! Table functions.
+
+use crate::Function;
+
+pub(crate) static FUNCTIONS: &[Function] = &[];

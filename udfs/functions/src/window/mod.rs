@@ -1,0 +1,5 @@
+//! Window functions.
+
+use crate::Function;
+
+pub(crate) static FUNCTIONS: &[Function] = &[];
