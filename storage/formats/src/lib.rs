@@ -1,1 +1,21 @@
 //! Readers and writers of Hive's file formats.
+//!
+//! The engine resolves a table's or a partition's [`StorageFormat`](skep_model::StorageFormat) to
+//! a [`Format`]. That gives the `FileSource` at the leaves of a query's plan, the statistics that
+//! planning uses, and the [`FileWriter`] at the root of an insert. This crate knows files only
+//! through `ObjectStore`, and nothing of the metastore.
+//!
+//! As in Hive, a format is a *container* (lines, SequenceFile, RCFile) and a *SerDe* that gives
+//! meaning to its records. ORC, Parquet and Avro are both at once.
+
+mod catalog;
+mod footers;
+mod format;
+mod row_codec;
+mod writer;
+
+pub use catalog::{AVRO_SCHEMA_LITERAL, avro_schema_url, class, serde_columns, stored_as};
+pub use footers::FooterCache;
+pub use format::Format;
+pub use row_codec::RowCodec;
+pub use writer::FileWriter;
