@@ -53,6 +53,14 @@ rules! {
     zoned_timestamps = [true, false, false];
     /// A decimal cast to text keeps the trailing zeros of its scale.
     padded_decimal_text = [false, true, true];
+    /// Date patterns are `SimpleDateFormat`'s, unless `hive.datetime.formatter` is set.
+    simple_date_patterns = [true, true, false];
+    /// `hour`, `minute` and `second` read a time alone, and give NULL for a date alone.
+    time_without_date = [true, false, false];
+    /// `asin` and `acos` give NaN, not NULL, outside their domain.
+    inverse_trig_nan = [true, true, false];
+    /// `mask_hash` is MD5, and `mask` counts a date's years from 1900.
+    old_masks = [true, false, false];
     /// The text `false`, `off`, `no` or `0` is false as a boolean; otherwise only empty text is.
     false_words = [false, true, true];
 }
