@@ -1,1 +1,25 @@
-//! The transactional metastore.
+//! The transactional metastore: databases, tables, partitions, users, extensions' records and the
+//! file system's namespace, in one SQLite database that any number of processes share.
+//!
+//! A statement is planned against a [`Snapshot`] and ends in one [`Transaction`]. Every commit
+//! raises the warehouse's *generation*. A snapshot reads that number first and shares a cache
+//! with the other snapshots of the same generation, so a commit by any process ends the cache.
+//!
+//! Statements that touch files get both through `skep-fs`, which adds the blocks beneath the
+//! namespace. This crate depends on `skep-model` alone.
+
+mod cache;
+mod catalog;
+mod migrate;
+mod namespace;
+mod partitions;
+mod records;
+mod store;
+#[cfg(test)]
+mod tests;
+mod users;
+
+pub use namespace::{DroppedFile, Entry, StoredFile, split_path};
+pub use partitions::PartitionValues;
+pub use store::{Metastore, ServerLock, Snapshot, Transaction, WAREHOUSE_DIRECTORY};
+pub use users::User;

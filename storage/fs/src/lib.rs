@@ -1,1 +1,35 @@
-//! The file system: a namespace over immutable, checksummed blocks.
+//! The file system: a namespace in the metastore over immutable, checksummed blocks, and behind
+//! the same calls the `file://` locations outside it.
+//!
+//! A statement is planned against a [`Snapshot`], which lists files, and scans them through
+//! [`FileSystem::object_store`] while it holds the snapshot's [`ReadLease`]. It writes through
+//! [`FileWriter`]s, whose [`StagedFile`]s no one sees until a [`Transaction`] gives them names and
+//! commits, together with the statement's changes to the catalog. [`dfs`] is Hadoop's file shell
+//! over these calls. `docs/storage.md` has the layout on disk and the guarantees.
+//!
+//! This crate depends on `skep-metastore` and `skep-model`.
+
+mod block;
+mod collect;
+pub mod dfs;
+mod disk;
+mod file_system;
+mod lease;
+mod location;
+mod outside;
+mod reader;
+mod snapshot;
+mod store;
+#[cfg(test)]
+mod tests;
+mod transaction;
+mod volume;
+mod writer;
+
+pub use file_system::{ByteStream, Config, FileSystem};
+pub use lease::ReadLease;
+pub use location::{Location, is_hidden};
+pub use snapshot::{FileStatus, Snapshot};
+pub use store::{STORE_URL, object_location};
+pub use transaction::Transaction;
+pub use writer::{FileWriter, StagedFile};

@@ -1,0 +1,242 @@
+//! Making many renames and removals outside the warehouse one atomic change.
+//!
+//! A commit writes its steps to a file in the `journal` folder, commits a record of that file's
+//! name to the metastore, takes the steps and removes the file, all under the folder's exclusive
+//! lock. Listings share that lock. So a journal that anyone else finds was left by a crash: it is
+//! finished if the metastore has its record, and discarded if not. Every step may be taken twice.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use skep_metastore::{Metastore, Transaction};
+use skep_model::{Error, Result, error};
+
+use super::{Outside, Plan, View};
+use crate::disk::{self, AtPath, blocking, if_found};
+use crate::location::copy_name;
+
+/// The namespace of the metastore's records of committed journals.
+const COMMITTED: &str = "skep.journal";
+
+/// Tells an entry from another that has since taken its name. A rename does not change it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Identity {
+    /// Anything but a directory.
+    File {
+        inode: u64,
+        modified: (i64, i64),
+    },
+    Directory {
+        inode: u64,
+    },
+    /// One that a step has yet to make.
+    NewDirectory,
+}
+
+impl Identity {
+    pub fn of(path: &Path) -> Result<Option<Self>> {
+        Ok(if_found(fs::symlink_metadata(path)).at(path)?.map(|entry| match entry.is_dir() {
+            true => Self::Directory { inode: entry.ino() },
+            false => {
+                Self::File { inode: entry.ino(), modified: (entry.mtime(), entry.mtime_nsec()) }
+            }
+        }))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Step {
+    MakeDirectory(PathBuf),
+    Move {
+        from: PathBuf,
+        to: PathBuf,
+        identity: Identity,
+    },
+    RemoveFile(PathBuf, Identity),
+    /// If it is empty.
+    RemoveDirectory(PathBuf),
+}
+
+impl Step {
+    fn paths(&self) -> Vec<&Path> {
+        match self {
+            Self::MakeDirectory(path) | Self::RemoveFile(path, _) | Self::RemoveDirectory(path) => {
+                vec![path]
+            }
+            Self::Move { from, to, .. } => vec![from, to],
+        }
+    }
+
+    fn take(&self) -> Result<()> {
+        match self {
+            Self::MakeDirectory(path) => fs::create_dir_all(path).at(path),
+            Self::Move { from, to, identity } if Identity::of(from)? == Some(*identity) => {
+                // Another program may have taken the name since it was chosen.
+                let name = to.file_name().unwrap_or_default().to_string_lossy();
+                let mut names = (0..).map(|n| to.with_file_name(copy_name(&name, n)));
+                let free = names.find(|path| path.symlink_metadata().is_err());
+                fs::rename(from, free.as_ref().unwrap_or(to)).at(to)
+            }
+            Self::RemoveFile(path, identity) if Identity::of(path)? == Some(*identity) => {
+                disk::remove(path)
+            }
+            Self::RemoveDirectory(path) => match if_found(fs::remove_dir(path)) {
+                Err(e) if e.kind() != io::ErrorKind::DirectoryNotEmpty => Err(e).at(path),
+                _ => Ok(()),
+            },
+            Self::Move { .. } | Self::RemoveFile(..) => Ok(()),
+        }
+    }
+}
+
+fn changed_folders(steps: &[Step]) -> BTreeSet<&Path> {
+    steps.iter().flat_map(Step::paths).filter_map(Path::parent).collect()
+}
+
+fn finish(journal: &Path, steps: &[Step]) -> Result<()> {
+    steps.iter().try_for_each(Step::take)?;
+    changed_folders(steps).into_iter().filter(|folder| folder.is_dir()).try_for_each(disk::sync)?;
+    disk::remove(journal)
+}
+
+/// A committed journal that cannot be finished for now. It holds up only the paths it names.
+pub(crate) struct Unfinished {
+    steps: Vec<Step>,
+    error: Error,
+}
+
+impl Unfinished {
+    fn new(journal: &Path, steps: Vec<Step>, cause: Error) -> Self {
+        let error = cause.context("a committed write could not be finished").with_hint(format!(
+            "remove the cause and it finishes by itself; its steps are in {}",
+            journal.display()
+        ));
+        Self { steps, error }
+    }
+
+    pub(super) fn check_spares(&self, path: &Path) -> Result<()> {
+        let overlaps = |other: &Path| other.starts_with(path) || path.starts_with(other);
+        match self.steps.iter().flat_map(Step::paths).any(overlaps) {
+            true => Err(self.error.clone()),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Outside {
+    pub async fn open(metastore: Metastore) -> Result<Self> {
+        let outside = Self { metastore };
+        let folder = outside.journal_folder();
+        if !folder.exists() {
+            fs::create_dir_all(&folder).at(&folder)?;
+            disk::sync(outside.metastore.folder())?;
+        }
+        if !disk::entries(&folder)?.is_empty() {
+            for Unfinished { error, .. } in outside.finish_journals().await? {
+                tracing::warn!(%error, "a location outside the warehouse is unavailable");
+            }
+        }
+        Ok(outside)
+    }
+
+    /// Looks at outside locations while no commit is under way.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut lock = self.lock(File::lock_shared).await?;
+        let mut unfinished = Vec::new();
+        if !disk::entries(&self.journal_folder())?.is_empty() {
+            drop(lock);
+            lock = self.lock(File::lock).await?;
+            unfinished = self.recover().await?;
+        }
+        let view = View { outside: self.clone(), unfinished };
+        blocking(move || {
+            let _lock = lock;
+            look(&view)
+        })
+        .await
+    }
+
+    /// Finishes what crashes have left, and tells what could not be finished.
+    pub async fn finish_journals(&self) -> Result<Vec<Unfinished>> {
+        let _lock = self.lock(File::lock).await?;
+        self.recover().await
+    }
+
+    pub async fn commit(&self, transaction: Transaction, plan: Plan) -> Result<()> {
+        if plan.steps.is_empty() {
+            return transaction.commit().await;
+        }
+        let _lock = self.lock(File::lock).await?;
+        let journal = self.write_journal(transaction, &plan).await?;
+        let steps = plan.steps;
+        blocking(move || {
+            finish(&journal, &steps).map_err(|e| Unfinished::new(&journal, steps, e).error)
+        })
+        .await
+    }
+
+    /// The part of a commit that decides it.
+    pub(crate) async fn write_journal(
+        &self,
+        transaction: Transaction,
+        plan: &Plan,
+    ) -> Result<PathBuf> {
+        let folder = self.journal_folder();
+        for (name, ()) in transaction.records(COMMITTED).await? {
+            if !folder.join(&name).exists() {
+                transaction.delete_record(COMMITTED, &name).await?;
+            }
+        }
+        let name = uuid::Uuid::new_v4().simple().to_string();
+        transaction.put_record(COMMITTED, &name, &()).await?;
+        for changed in changed_folders(&plan.steps) {
+            transaction.note_outside_change(&changed.to_string_lossy()).await?;
+        }
+        let text = serde_json::to_vec(&plan.steps).map_err(|e| error!(Invalid, "{e}"))?;
+        let journal = folder.join(name);
+        let path = journal.clone();
+        blocking(move || disk::write_synced(&path, &text).and_then(|()| disk::sync(&folder)))
+            .await?;
+        transaction.commit().await?;
+        Ok(journal)
+    }
+
+    /// Needs the exclusive lock. Journals that are left never overlap, so their order is free.
+    async fn recover(&self) -> Result<Vec<Unfinished>> {
+        let mut unfinished = Vec::new();
+        for (name, journal) in disk::entries(&self.journal_folder())? {
+            if self.metastore.snapshot().await?.record::<()>(COMMITTED, &name).await?.is_none() {
+                disk::remove(&journal)?;
+                continue;
+            }
+            let steps: Vec<Step> = serde_json::from_slice(&fs::read(&journal).at(&journal)?)
+                .map_err(|e| error!(Corrupt, "{}: {e}", journal.display()))?;
+            // Not on another thread: a caller that is cancelled gives up the lock.
+            if let Err(cause) = finish(&journal, &steps) {
+                unfinished.push(Unfinished::new(&journal, steps, cause));
+            }
+        }
+        Ok(unfinished)
+    }
+
+    fn journal_folder(&self) -> PathBuf {
+        self.metastore.folder().join("journal")
+    }
+
+    async fn lock(&self, lock: fn(&File) -> io::Result<()>) -> Result<File> {
+        let folder = self.journal_folder();
+        blocking(move || {
+            File::open(&folder).and_then(|file| lock(&file).map(|()| file)).at(&folder)
+        })
+        .await
+    }
+}

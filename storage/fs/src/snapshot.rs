@@ -1,0 +1,164 @@
+//! Finding files.
+
+use std::ops::Deref;
+
+use globset::GlobBuilder;
+use serde::{Deserialize, Serialize};
+use skep_metastore::Entry;
+use skep_model::{Result, error};
+
+use crate::reader::Contents;
+use crate::{FileSystem, Location, ReadLease, is_hidden};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileStatus {
+    pub location: Location,
+    /// Names the file's contents: other bytes never have the same id. A directory has none.
+    pub id: Option<String>,
+    pub size: u64,
+    /// Milliseconds since the Unix epoch.
+    pub modified: i64,
+    /// Empty outside the warehouse.
+    pub owner: String,
+}
+
+impl FileStatus {
+    pub fn is_directory(&self) -> bool {
+        self.id.is_none()
+    }
+
+    fn of(entry: &Entry) -> Self {
+        Self {
+            location: Location::in_namespace(&entry.path),
+            id: entry.file.clone().map(|file| Contents::Stored(file).id()),
+            size: entry.file.as_ref().map_or(0, |file| file.size),
+            modified: entry.modified,
+            owner: entry.owner.clone(),
+        }
+    }
+}
+
+/// The catalog, which it derefs to, and the namespace at one moment. Outside locations are listed
+/// afresh by every call. It takes a metastore connection: drop it once the statement is planned,
+/// and keep its [`lease`](Self::lease).
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(crate) fs: FileSystem,
+    pub(crate) catalog: skep_metastore::Snapshot,
+    pub(crate) lease: ReadLease,
+}
+
+impl Deref for Snapshot {
+    type Target = skep_metastore::Snapshot;
+
+    fn deref(&self) -> &Self::Target {
+        &self.catalog
+    }
+}
+
+impl FileSystem {
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        let mut lease = self.0.leases.read(self.metastore().known_generation())?;
+        let mut catalog = self.metastore().snapshot().await?;
+        if lease.generation < catalog.generation() {
+            // That lease would hold garbage for longer than it must.
+            lease = self.0.leases.read(catalog.generation())?;
+            drop(catalog);
+            catalog = self.metastore().snapshot().await?;
+        }
+        lease.generation = catalog.generation();
+        Ok(Snapshot { fs: self.clone(), catalog, lease })
+    }
+}
+
+impl Snapshot {
+    /// Hold this for as long as the files listed here are read.
+    pub fn lease(&self) -> ReadLease {
+        self.lease.clone()
+    }
+
+    pub async fn status(&self, location: &Location) -> Result<Option<FileStatus>> {
+        if location.is_outside() {
+            let location = location.clone();
+            return self.fs.0.outside.read(move |view| view.status(&location)).await;
+        }
+        Ok(self.entry(location.path()).await?.as_ref().map(FileStatus::of))
+    }
+
+    /// The files and directories in a directory, by name. Anything else holds none.
+    pub async fn list(&self, directory: &Location) -> Result<Vec<FileStatus>> {
+        if directory.is_outside() {
+            let directory = directory.clone();
+            return self.fs.0.outside.read(move |view| view.list(&directory)).await;
+        }
+        Ok(self.children(directory.path()).await?.iter().map(FileStatus::of).collect())
+    }
+
+    /// The files and directories at any depth beneath a directory, by path.
+    pub async fn list_recursive(&self, directory: &Location) -> Result<Vec<FileStatus>> {
+        if directory.is_outside() {
+            let directory = directory.clone();
+            return self.fs.0.outside.read(move |view| view.walk(&directory, |_| true)).await;
+        }
+        Ok(self.tree(directory.path()).await?.iter().skip(1).map(FileStatus::of).collect())
+    }
+
+    /// The files that hold the rows of a table or partition at `location`, by path: all beneath
+    /// it with no [hidden](is_hidden) name on the way, or the file that it names itself.
+    pub async fn data_files(&self, location: &Location) -> Result<Vec<FileStatus>> {
+        Ok(self.data_files_of(std::slice::from_ref(location)).await?.remove(0))
+    }
+
+    /// [`Self::data_files`] for each location. No commit falls between two outside listings.
+    pub async fn data_files_of(&self, locations: &[Location]) -> Result<Vec<Vec<FileStatus>>> {
+        let outside: Vec<_> = locations.iter().filter(|l| l.is_outside()).cloned().collect();
+        let mut outside = if outside.is_empty() {
+            Vec::new()
+        } else {
+            self.fs
+                .0
+                .outside
+                .read(move |view| outside.iter().map(|l| view.data_files(l)).collect())
+                .await?
+        }
+        .into_iter();
+        let mut found = Vec::with_capacity(locations.len());
+        for location in locations {
+            if location.is_outside() {
+                found.extend(outside.next());
+                continue;
+            }
+            let is_data = |entry: &&Entry| {
+                let beneath = &entry.path[location.path().len()..];
+                entry.file.is_some() && !beneath.split('/').any(is_hidden)
+            };
+            let tree = self.tree(location.path()).await?;
+            found.push(tree.iter().filter(is_data).map(FileStatus::of).collect());
+        }
+        Ok(found)
+    }
+
+    /// What matches a Hadoop glob (`*`, `?`, `[a-c]`, `[^a]`, `{a,b}`, `\`), in order.
+    pub async fn glob(&self, pattern: &Location) -> Result<Vec<FileStatus>> {
+        let mut candidates = vec![pattern.root()];
+        for part in pattern.path().split('/') {
+            if !part.contains(['*', '?', '[', '{', '\\']) {
+                candidates.iter_mut().for_each(|location| *location = location.join(part));
+                continue;
+            }
+            let glob = GlobBuilder::new(part).empty_alternates(true).build();
+            let glob =
+                glob.map_err(|e| error!(Invalid, "Illegal file pattern {part}: {}", e.kind()))?;
+            let glob = glob.compile_matcher();
+            for directory in std::mem::take(&mut candidates) {
+                let children = self.list(&directory).await?.into_iter().map(|child| child.location);
+                candidates.extend(children.filter(|child| glob.is_match(child.name())));
+            }
+        }
+        let mut found = Vec::new();
+        for candidate in &candidates {
+            found.extend(self.status(candidate).await?);
+        }
+        Ok(found)
+    }
+}

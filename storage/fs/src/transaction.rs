@@ -1,0 +1,292 @@
+//! Changing files and the catalog in one commit.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Deref;
+
+use skep_metastore::split_path;
+use skep_model::{Error, Result, bail, error};
+
+use crate::disk::joined;
+use crate::location::copy_name;
+use crate::outside::{Plan, View};
+use crate::{FileStatus, FileSystem, Location, ReadLease, Snapshot, StagedFile, is_hidden};
+
+/// The warehouse's one write transaction. It derefs to the metastore's, for changes to the catalog.
+/// Dropped, it changes nothing; after any error, drop it.
+///
+/// Other writers wait while it lives, so write the files first and begin afterwards.
+pub struct Transaction {
+    catalog: skep_metastore::Transaction,
+    view: Snapshot,
+    user: String,
+    staged: Vec<StagedFile>,
+    outside: Plan,
+}
+
+impl Deref for Transaction {
+    type Target = skep_metastore::Transaction;
+
+    fn deref(&self) -> &Self::Target {
+        &self.catalog
+    }
+}
+
+impl FileSystem {
+    /// Waits for the writer before it, in any process. `user` owns what the transaction creates.
+    pub async fn begin(&self, user: &str) -> Result<Transaction> {
+        let catalog = self.metastore().begin().await?;
+        // Nothing is dropped while the write lock is held, so this lease is in time.
+        let lease = self.0.leases.read(catalog.generation() - 1)?;
+        let view = Snapshot { fs: self.clone(), catalog: (*catalog).clone(), lease };
+        let (user, staged, outside) = (user.to_owned(), Vec::new(), Plan::default());
+        Ok(Transaction { catalog, view, user, staged, outside })
+    }
+}
+
+impl Transaction {
+    /// The catalog and namespace with this transaction's changes. Outside locations change only
+    /// at the commit.
+    pub fn view(&self) -> &Snapshot {
+        &self.view
+    }
+
+    /// Makes a directory and those above it, unless they exist.
+    pub async fn mkdir(&mut self, directory: &Location) -> Result<()> {
+        directory.check()?;
+        if directory.is_outside() {
+            let directory = directory.clone();
+            return self.plan(move |plan, view| plan.mkdir(view, &directory)).await;
+        }
+        self.catalog.create_directories(directory.path(), &self.user).await
+    }
+
+    /// Puts files in a directory, which is made if need be, and tells where each went. A name
+    /// that is taken gets Hive's `_copy_N`, so this never conflicts with another writer.
+    pub async fn add_files(
+        &mut self,
+        directory: &Location,
+        files: Vec<StagedFile>,
+    ) -> Result<Vec<Location>> {
+        let mut names = self.free_names(directory).await?;
+        let targets: Vec<_> = files.iter().map(|file| names.take(directory, &file.name)).collect();
+        self.place(directory, files, &targets).await?;
+        Ok(targets)
+    }
+
+    /// Puts a file at exactly this place, where there must be nothing. Makes its directory.
+    pub async fn add_file_at(&mut self, target: &Location, file: StagedFile) -> Result<()> {
+        let directory = self.make_room(target).await?;
+        self.place(&directory, vec![file], std::slice::from_ref(target)).await
+    }
+
+    /// Empties a directory for an overwrite, or makes it. Like Hive, it leaves the
+    /// [hidden](is_hidden) names that lie directly in it.
+    ///
+    /// Give the lease of the statement's snapshot as `since` to fail with a `Conflict` if another
+    /// statement has changed the directory since, rather than lose its write.
+    pub async fn clear(&mut self, directory: &Location, since: Option<&ReadLease>) -> Result<()> {
+        refuse_root(directory)?;
+        if let Some(lease) = since {
+            self.check_unchanged(directory, lease).await?;
+        }
+        self.mkdir(directory).await?;
+        if directory.is_outside() {
+            let directory = directory.clone();
+            return self.plan(move |plan, view| plan.clear(view, &directory)).await;
+        }
+        for child in self.children(directory.path()).await? {
+            if !is_hidden(split_path(&child.path).1) {
+                self.remove_tree(&child.path).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails with a `Conflict` if another commit has changed anything from `location` down since
+    /// the snapshot that the lease came from.
+    pub async fn check_unchanged(&self, location: &Location, since: &ReadLease) -> Result<()> {
+        let changed = if location.is_outside() {
+            let real = self.view.fs.0.outside.resolve(location)?;
+            self.outside_changed_since(&real.to_string_lossy(), since.generation).await?
+        } else {
+            self.tree_changed_since(location.path(), since.generation).await?
+        };
+        if changed {
+            return Err(error!(Conflict, "{location} was changed by another statement meanwhile")
+                .with_hint("nothing was written: run the statement again"));
+        }
+        Ok(())
+    }
+
+    /// Removes a file, or a directory with all that it holds. Tells whether it was there.
+    pub async fn delete(&mut self, location: &Location) -> Result<bool> {
+        refuse_root(location)?;
+        if location.is_outside() {
+            let location = location.clone();
+            return self.plan(move |plan, view| plan.delete(view, &location)).await;
+        }
+        self.remove_tree(location.path()).await
+    }
+
+    /// Gives a file or directory the free name `to`, and makes the directory for it.
+    pub async fn rename(&mut self, from: &Location, to: &Location) -> Result<()> {
+        if from.is_outside() != to.is_outside() {
+            bail!(Unsupported, "cannot rename {from} to {to}, which is on another file system");
+        }
+        if from != to && from.contains(to) {
+            bail!(Invalid, "cannot move {from} into itself");
+        }
+        if !from.is_outside() && self.entry(from.path()).await?.is_none() {
+            return Err(not_found(from));
+        }
+        self.make_room(to).await?;
+        if from.is_outside() {
+            let (from, to) = (from.clone(), to.clone());
+            return self.plan(move |plan, view| plan.rename(view, &from, &to)).await;
+        }
+        self.move_tree(from.path(), to.path()).await
+    }
+
+    /// Moves files into a directory as LOAD DATA does, naming them as [`Self::add_files`] would.
+    /// Between file systems that means a copy, during which other writers wait.
+    pub async fn move_into(&mut self, files: &[FileStatus], directory: &Location) -> Result<()> {
+        let mut names = self.free_names(directory).await?;
+        for file in files {
+            let target = names.take(directory, file.location.name());
+            if self.view.fs.0.outside.can_rename(&file.location, directory)? {
+                self.rename(&file.location, &target).await?;
+                continue;
+            }
+            let current = self.view.status(&file.location).await?;
+            let current = current.ok_or_else(|| not_found(&file.location))?;
+            let copy = self.view.fs.stage_copy(&current, directory).await?;
+            self.place(directory, vec![copy], &[target]).await?;
+            self.delete(&file.location).await?;
+        }
+        Ok(())
+    }
+
+    /// Once this returns, the changes survive a crash or a power cut. If the future is dropped,
+    /// the commit still runs to its end.
+    pub async fn commit(self) -> Result<()> {
+        joined(tokio::spawn(self.commit_to_the_end())).await
+    }
+
+    async fn commit_to_the_end(self) -> Result<()> {
+        let Self { catalog, view, mut staged, outside, .. } = self;
+        for file in &mut staged {
+            file.synced().await?;
+        }
+        // From here on an error does not prove that nothing was committed.
+        staged.iter_mut().for_each(|file| file.draft.keep = true);
+        let result = view.fs.0.outside.commit(catalog, outside).await;
+        if result.is_err() {
+            staged.iter().for_each(|file| file.draft.lease.abandon());
+        }
+        result
+    }
+
+    /// Makes the directory for a new entry, and checks that its name is free.
+    async fn make_room(&mut self, target: &Location) -> Result<Location> {
+        target.check()?;
+        let directory = target.parent().ok_or_else(|| already_exists(target))?;
+        self.mkdir(&directory).await?;
+        // The plan checks names outside.
+        if !target.is_outside() && self.entry(target.path()).await?.is_some() {
+            return Err(already_exists(target));
+        }
+        Ok(directory)
+    }
+
+    /// Makes a directory and finds out which names it has.
+    async fn free_names(&mut self, directory: &Location) -> Result<FreeNames> {
+        self.mkdir(directory).await?;
+        let taken = if directory.is_outside() {
+            let directory = directory.clone();
+            self.plan(move |plan, view| plan.names(view, &directory)).await?
+        } else {
+            let children = self.children(directory.path()).await?;
+            children.iter().map(|child| split_path(&child.path).1.to_owned()).collect()
+        };
+        Ok(FreeNames { taken, copies: HashMap::new() })
+    }
+
+    async fn place(
+        &mut self,
+        directory: &Location,
+        files: Vec<StagedFile>,
+        targets: &[Location],
+    ) -> Result<()> {
+        targets.iter().try_for_each(Location::check)?;
+        let first = self.staged.len();
+        for file in files {
+            let fits = match &file.draft.outside {
+                None => !directory.is_outside(),
+                Some(path) => {
+                    let staged = Location::outside(&path.to_string_lossy());
+                    self.view.fs.0.outside.can_rename(&staged, directory)?
+                }
+            };
+            self.staged.push(if fits { file } else { file.restage(directory).await? });
+        }
+        let placed = self.staged[first..].iter().map(|file| &file.draft).zip(targets);
+        if directory.is_outside() {
+            let moves: Vec<_> = placed
+                .filter_map(|(draft, to)| Some((draft.outside.clone()?, to.clone())))
+                .collect();
+            return self
+                .plan(move |plan, view| {
+                    moves.iter().try_for_each(|(from, to)| plan.add(view, from, to))
+                })
+                .await;
+        }
+        let files: Vec<_> = placed.map(|(draft, target)| (target.path(), &draft.file)).collect();
+        self.catalog.create_files(directory.path(), &files, &self.user).await
+    }
+
+    /// Adds to the steps that the commit will take outside the warehouse.
+    async fn plan<T: Send + 'static>(
+        &mut self,
+        step: impl FnOnce(&mut Plan, &View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut plan = std::mem::take(&mut self.outside);
+        let planned = self.view.fs.0.outside.read(move |view| Ok((step(&mut plan, view), plan)));
+        let result;
+        (result, self.outside) = planned.await?;
+        result
+    }
+}
+
+struct FreeNames {
+    taken: HashSet<String>,
+    /// The next copy number to try for each wanted name.
+    copies: HashMap<String, u64>,
+}
+
+impl FreeNames {
+    fn take(&mut self, directory: &Location, wanted: &str) -> Location {
+        let copy = self.copies.entry(wanted.to_owned()).or_default();
+        loop {
+            let name = copy_name(wanted, *copy);
+            *copy += 1;
+            if self.taken.insert(name.clone()) {
+                return directory.join(&name);
+            }
+        }
+    }
+}
+
+fn refuse_root(location: &Location) -> Result<()> {
+    match location.parent() {
+        Some(_) => Ok(()),
+        None => bail!(Invalid, "the root directory {location} cannot be deleted or overwritten"),
+    }
+}
+
+pub(crate) fn not_found(location: &Location) -> Error {
+    error!(NotFound, "{location} does not exist")
+}
+
+pub(crate) fn already_exists(location: &Location) -> Error {
+    error!(AlreadyExists, "{location} already exists")
+}
