@@ -23,6 +23,8 @@ pub enum Quoting {
     /// `"x"` is a string, and a backslash escapes.
     #[default]
     Hive,
+    /// As `Hive`, except that `"x"` is a name: `hive.support.quoted.identifiers=standard`.
+    HiveQuotedNames,
     /// `"x"` is a name, and a backslash in a string is plain, as PostgreSQL's clients assume.
     Standard,
 }

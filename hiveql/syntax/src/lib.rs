@@ -1,18 +1,37 @@
-//! HiveQL text to statements: the first step of every statement's path.
+//! HiveQL text to statements: the first step of every statement's path. It does no I/O.
+//!
+//! [`split`] cuts a script into statements, and [`parse`] reads one into the tree of [`ast`], by
+//! recursive descent over sqlparser's tokens. The syntax of every Hive version is accepted.
+//!
+//! The parser never backtracks, so its time is linear in the text. No tree is deeper than
+//! [`MAX_DEPTH`], so later steps may recurse over it; lists and chains of AND, OR, joins and set
+//! operations are flat, and limited only by [`MAX_STATEMENT_BYTES`].
 
 pub mod ast;
+mod lexer;
+mod parser;
+mod quote;
+mod script;
+#[cfg(test)]
+mod tests;
 
-use skep_model::{Quoting, Result, bail};
+use skep_model::{Quoting, Result};
 
 use crate::ast::{Expr, ObjectName, Statement};
+pub use crate::parser::Parser;
+pub use crate::quote::{quote_name, quote_string};
+pub use crate::script::{ScriptStatement, is_complete, split};
 
-/// The longest statement, in bytes.
+/// The longest statement.
 pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
+
+/// The deepest tree. An operator or a pair of parentheses is one level, and a SELECT is three.
+pub const MAX_DEPTH: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parsed {
     pub statement: Statement,
-    /// Every name in the statement that may be a table's. Some are names of CTEs.
+    /// The names that the statement reads rows from or writes rows to. Some may be those of CTEs.
     pub tables: Vec<ObjectName>,
     pub parameter_count: usize,
 }
@@ -23,70 +42,9 @@ pub fn parse(text: &str, quoting: Quoting) -> Result<Parsed> {
 }
 
 /// Parses a stored expression, such as a column's default.
-pub fn parse_expr(_text: &str, _quoting: Quoting) -> Result<Expr> {
-    bail!(Unsupported, "parsing")
-}
-
-/// One statement of a script, without its semicolon.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ScriptStatement<'a> {
-    pub text: &'a str,
-    /// The script's line on which `text` starts, from 1.
-    pub line: u32,
-    /// Whether a semicolon ended it. Only the last statement can lack one.
-    pub terminated: bool,
-}
-
-/// Splits a script at its semicolons, leaving out statements that are empty.
-pub fn split(_script: &str, _quoting: Quoting) -> Vec<ScriptStatement<'_>> {
-    Vec::new()
-}
-
-/// Whether a shell has read enough: nothing but blanks and comments follows the last semicolon.
-pub fn is_complete(input: &str, quoting: Quoting) -> bool {
-    split(input, quoting).last().is_none_or(|statement| statement.terminated)
-}
-
-/// A cursor over one statement's tokens, with which an extension can read a statement of its own.
-pub struct Parser<'a> {
-    _text: &'a str,
-}
-
-impl<'a> Parser<'a> {
-    pub fn new(text: &'a str, _quoting: Quoting) -> Result<Self> {
-        Ok(Self { _text: text })
-    }
-
-    /// Reads the whole text as one of Skep's own statements, wherever the cursor is.
-    pub fn statement(self) -> Result<Parsed> {
-        bail!(Unsupported, "parsing")
-    }
-
-    /// Goes back to the first token.
-    pub fn rewind(&mut self) {}
-
-    /// Takes these lower-case words and symbols, such as `"create search index"`, if all are next.
-    pub fn eat(&mut self, _phrase: &str) -> bool {
-        false
-    }
-
-    pub fn expect(&mut self, _phrase: &str) -> Result<()> {
-        bail!(Unsupported, "parsing")
-    }
-
-    pub fn identifier(&mut self) -> Result<ast::Ident> {
-        bail!(Unsupported, "parsing")
-    }
-
-    pub fn object_name(&mut self) -> Result<ObjectName> {
-        bail!(Unsupported, "parsing")
-    }
-
-    pub fn string(&mut self) -> Result<String> {
-        bail!(Unsupported, "parsing")
-    }
-
-    pub fn expect_end(&mut self) -> Result<()> {
-        bail!(Unsupported, "parsing")
-    }
+pub fn parse_expr(text: &str, quoting: Quoting) -> Result<Expr> {
+    let mut parser = Parser::new(text, quoting)?;
+    let expr = parser.expr()?;
+    parser.expect_end()?;
+    Ok(expr)
 }

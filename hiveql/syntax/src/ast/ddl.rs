@@ -1,6 +1,6 @@
 //! Statements that define and change databases, tables, views and functions.
 
-use skep_model::{Buckets, Column, HiveType, Position, Properties};
+use skep_model::{Buckets, Column, Position, Properties};
 
 use super::{BinaryOp, Expr, Ident, ObjectName, Query};
 
@@ -245,7 +245,7 @@ pub enum AlterTable {
         cascade: bool,
     },
     /// `PARTITION COLUMN (name type)`
-    ChangePartitionColumn(Ident, HiveType),
+    ChangePartitionColumn(Column),
     /// Each partition comes with its LOCATION.
     AddPartitions {
         if_not_exists: bool,
