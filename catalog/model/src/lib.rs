@@ -3,13 +3,17 @@
 //! This crate does no I/O and depends on no other part of Skep.
 
 mod context;
+mod declarations;
 mod error;
+mod partition_name;
 mod table;
 mod type_name;
 mod types;
 
 pub use context::{HiveVersion, QueryContext, Quoting};
+pub use declarations::{Constraint, Declarations, Index, Rule, Skew};
 pub use error::{Error, ErrorKind, Position, Result};
+pub use partition_name::{DEFAULT_PARTITION, partition_name, partition_part};
 pub use table::{
     Buckets, Column, DEFAULT_DATABASE, Database, Partition, Properties, SortColumn, StorageFormat,
     Table, TableKind, TableName, View,

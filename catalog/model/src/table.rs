@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
-use crate::{HiveType, Quoting};
+use crate::{Declarations, HiveType, Quoting};
 
 pub const DEFAULT_DATABASE: &str = "default";
 
@@ -25,7 +25,7 @@ pub struct Database {
 }
 
 /// Both parts are lower case.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TableName {
     pub database: String,
     pub name: String,
@@ -95,17 +95,23 @@ pub struct View {
     pub quoting: Quoting,
     /// The database that unqualified names in the text belong to.
     pub database: String,
+    /// What the query called its columns when the view was made. A `*` in it may stand for more
+    /// columns by now, and then the view's are found among them by these names.
+    pub query_columns: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TableKind {
+    #[default]
     Managed,
     External,
     View(View),
+    /// Read as a managed table, and written only by a rebuild.
+    MaterializedView(View),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Table {
     pub name: TableName,
     pub kind: TableKind,
@@ -117,6 +123,7 @@ pub struct Table {
     /// The class named by STORED BY.
     pub storage_handler: Option<String>,
     pub buckets: Option<Buckets>,
+    pub declared: Declarations,
     /// TBLPROPERTIES. As in Hive, the table's comment is the property `comment`.
     pub properties: Properties,
     pub owner: String,
@@ -128,6 +135,25 @@ impl Table {
     /// The columns of `SELECT *`: those in the files, then the partition columns.
     pub fn all_columns(&self) -> impl Iterator<Item = &Column> {
         self.columns.iter().chain(&self.partition_columns)
+    }
+
+    pub fn is_view(&self) -> bool {
+        matches!(self.kind, TableKind::View(_))
+    }
+
+    /// Hive's name for the table's kind.
+    pub fn type_name(&self) -> &'static str {
+        match self.kind {
+            TableKind::Managed => "MANAGED_TABLE",
+            TableKind::External => "EXTERNAL_TABLE",
+            TableKind::View(_) => "VIRTUAL_VIEW",
+            TableKind::MaterializedView(_) => "MATERIALIZED_VIEW",
+        }
+    }
+
+    /// Whether a property is `true`, in any case.
+    pub fn flag(&self, key: &str) -> bool {
+        self.properties.get(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 }
 

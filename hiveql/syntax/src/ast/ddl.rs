@@ -8,6 +8,7 @@ use super::{BinaryOp, Expr, Ident, ObjectName, Query};
 pub type PartitionSpec = Vec<(Ident, Option<Expr>)>;
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "a statement holds one, in a box")]
 pub enum Ddl {
     CreateDatabase(CreateDatabase),
     AlterDatabase(Ident, AlterDatabase),
