@@ -1,0 +1,58 @@
+//! What the names in a statement may refer to.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::ScalarValue;
+use skep_model::{Column, Result, Table, TableName};
+use skep_syntax::ast;
+
+#[derive(Clone, Debug)]
+pub enum Relation {
+    /// The provider's schema is that of [`Table::all_columns`]. Any fields after those are virtual
+    /// columns, which `*` leaves out.
+    Table {
+        table: Arc<Table>,
+        provider: Arc<dyn TableProvider>,
+    },
+    View {
+        table: Arc<Table>,
+        query: Arc<ast::Query>,
+    },
+}
+
+/// A function defined by a SQL expression.
+#[derive(Clone, Debug)]
+pub struct Macro {
+    pub parameters: Vec<Column>,
+    pub body: ast::Expr,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Constraints {
+    /// By column name.
+    pub defaults: Vec<(String, ast::Expr)>,
+    /// By constraint name. A written row must make none of them false.
+    pub checks: Vec<(String, ast::Expr)>,
+}
+
+pub trait Environment {
+    fn relation(&self, name: &TableName) -> Option<Relation>;
+
+    /// The rows of `FROM name(args)`, if there is such a function.
+    fn table_function(
+        &self,
+        _name: &str,
+        _args: &[ScalarValue],
+    ) -> Result<Option<Arc<dyn TableProvider>>> {
+        Ok(None)
+    }
+
+    fn sql_macro(&self, _name: &str) -> Option<Arc<Macro>> {
+        None
+    }
+
+    fn constraints(&self, _table: &Table) -> Result<Constraints> {
+        Ok(Constraints::default())
+    }
+}

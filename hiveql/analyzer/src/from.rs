@@ -1,0 +1,206 @@
+//! The sources in a FROM clause: tables, views, subqueries and samples.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::TableReference;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::LogicalPlanBuilder;
+use skep_expr::{ArithmeticOp, CompareOp, Typed};
+use skep_functions::Kind;
+use skep_model::{Error, HiveType, Result, Table, TableKind, View, bail, error};
+use skep_syntax::ast;
+
+use crate::analyzer::Planner;
+use crate::bind::{Binder, Clause, function_kind};
+use crate::query::Placement;
+use crate::scope::{Rows, Scope, ScopeColumn, Visibility};
+use crate::{Relation, plan};
+
+impl Planner<'_> {
+    pub fn from(&self, from: Option<&ast::FromClause>) -> Result<Rows> {
+        let Some(from) = from else {
+            return Ok(Rows { plan: plan::one_row(), scope: Scope::default() });
+        };
+        let mut rows = self.source(&from.first)?;
+        for join in &from.joins {
+            let right = self.source(&join.source)?;
+            rows = (self.join(rows, right, join.kind, &join.constraint))
+                .map_err(|error| error.at(join.position))?;
+        }
+        Ok(rows)
+    }
+
+    #[recursive::recursive]
+    pub fn source(&self, source: &ast::Source) -> Result<Rows> {
+        let (mut rows, table) = match &source.kind {
+            ast::SourceKind::Table(name, _) => self.named(name).map_err(|e| e.at(name.position))?,
+            ast::SourceKind::Query(query) => {
+                let mut rows = self.query(query, Placement::Inner)?;
+                rows.scope.columns.iter_mut().for_each(|column| column.table = None);
+                (rows, None)
+            }
+            ast::SourceKind::Joins(from) => (self.from(Some(from))?, None),
+            ast::SourceKind::Function(call, position) => {
+                (self.table_function(call).map_err(|error| error.at(*position))?, None)
+            }
+        };
+        if let Some(alias) = &source.alias {
+            rows.scope.alias(alias)?;
+        }
+        if let ast::SourceKind::Table(name, Some(sample)) = &source.kind {
+            rows = self.sample(rows, table.as_deref(), sample).map_err(|e| e.at(name.position))?;
+        }
+        self.lateral_views(rows, &source.lateral_views)
+    }
+
+    pub fn relation(&self, name: &ast::ObjectName) -> Result<Relation> {
+        let resolved = name.resolve(self.database);
+        (self.analyzer.environment.relation(&resolved))
+            .ok_or_else(|| error!(UnknownTable, "Table not found: {resolved}").at(name.position))
+    }
+
+    fn named(&self, name: &ast::ObjectName) -> Result<(Rows, Option<Arc<Table>>)> {
+        if name.database.is_none()
+            && let Some(rows) = self.cte(&name.name)?
+        {
+            return Ok((rows, None));
+        }
+        Ok(match self.relation(name)? {
+            Relation::Table { table, provider } => (self.table(&table, provider)?, Some(table)),
+            Relation::View { table, query } => (self.view(&table, &query)?, Some(table)),
+        })
+    }
+
+    pub fn table(&self, table: &Table, provider: Arc<dyn TableProvider>) -> Result<Rows> {
+        let declared: Vec<_> = table.all_columns().collect();
+        let mut rows = self.scan(&table.name.name, provider)?;
+        for (index, column) in rows.scope.columns.iter_mut().enumerate() {
+            column.database = Some(table.name.database.clone());
+            match declared.get(index) {
+                Some(declared) => column.value.ty = declared.ty.clone(),
+                None => column.visibility = Visibility::Virtual,
+            }
+        }
+        Ok(rows)
+    }
+
+    fn scan(&self, name: &str, provider: Arc<dyn TableProvider>) -> Result<Rows> {
+        self.count_relations(1)?;
+        let unique = TableReference::bare(self.fresh_name(name));
+        let plan = LogicalPlanBuilder::scan(unique, provider_as_source(provider), None)?.build()?;
+        let scope = (plan.schema().fields().iter().zip(plan.schema().columns()))
+            .map(|(field, column)| {
+                let ty = HiveType::from_arrow(field.data_type())?;
+                let column = ScopeColumn::of_plan(field.name(), column, ty);
+                Ok(ScopeColumn { table: Some(name.into()), ..column })
+            })
+            .collect::<Result<_>>()?;
+        Ok(Rows { plan: Arc::new(plan), scope })
+    }
+
+    fn view(&self, table: &Table, query: &ast::Query) -> Result<Rows> {
+        let name = &table.name;
+        let TableKind::View(view) = &table.kind else { bail!(Internal, "{name} is not a view") };
+        let planner = Planner { database: &view.database, ..self.expanding(name)? };
+        // A position in the view's text would mislead; the innermost view is the one to name.
+        let rows = planner.query(query, Placement::Inner).map_err(|error| {
+            let error = Error { position: None, ..error };
+            match error.message.starts_with("in view ") {
+                true => error,
+                false => error.context(format_args!("in view {name}")),
+            }
+        })?;
+        let values = view_values(view, &rows.scope).ok_or_else(|| {
+            error!(Invalid, "view {name} no longer matches the tables beneath it")
+                .with_hint("define it again with ALTER VIEW ... AS")
+        })?;
+        let columns = table.all_columns().zip(values).map(|(column, value)| {
+            // The tables beneath may have changed types since the view was made.
+            Ok(ScopeColumn {
+                database: Some(name.database.clone()),
+                table: Some(name.name.clone()),
+                ..ScopeColumn::new(&column.name, self.assign(value, &column.ty)?)
+            })
+        });
+        self.output(rows.plan, columns.collect::<Result<_>>()?)
+    }
+
+    fn table_function(&self, call: &ast::Call) -> Result<Rows> {
+        let args =
+            call.args.iter().map(|arg| self.expression(arg, [])).collect::<Result<Vec<_>>>()?;
+        if function_kind(&call.name) == Some(Kind::Table) {
+            return self.unnest(plan::one_row(), self.call(&call.name, args)?, &[], false);
+        }
+        let Some(args) = args.iter().map(Typed::constant).collect::<Result<Option<Vec<_>>>>()?
+        else {
+            bail!(Invalid, "the arguments of {} must be constants", call.name);
+        };
+        match self.analyzer.environment.table_function(&call.name, &args)? {
+            Some(provider) => self.scan(&call.name, provider),
+            None => bail!(UnknownFunction, "there is no table function {}", call.name),
+        }
+    }
+
+    fn sample(&self, rows: Rows, table: Option<&Table>, sample: &ast::Sample) -> Result<Rows> {
+        let plan = match sample {
+            ast::Sample::Rows(count) => {
+                plan::limit(rows.plan, None, Some(i64::try_from(*count).unwrap_or(i64::MAX)))
+            }
+            ast::Sample::Bucket { bucket, buckets, keys } => {
+                let in_bucket = self.in_bucket(&rows.scope, table, *bucket, *buckets, keys)?;
+                plan::filter(rows.plan, vec![in_bucket.expr])?
+            }
+            ast::Sample::Percent(_) | ast::Sample::Bytes(_) => {
+                let error = error!(Unsupported, "TABLESAMPLE by percent or size is not supported");
+                return Err(error.with_hint("use TABLESAMPLE (BUCKET 1 OUT OF n ON rand())"));
+            }
+        };
+        Ok(Rows { plan, scope: rows.scope })
+    }
+
+    fn in_bucket(
+        &self,
+        scope: &Scope,
+        table: Option<&Table>,
+        bucket: u32,
+        buckets: u32,
+        keys: &[ast::Expr],
+    ) -> Result<Typed> {
+        let (Ok(bucket @ 1..), Ok(buckets)) = (i32::try_from(bucket), i32::try_from(buckets))
+        else {
+            bail!(Invalid, "there is no bucket {bucket} out of {buckets}");
+        };
+        if bucket > buckets {
+            bail!(Invalid, "there is no bucket {bucket} out of {buckets}");
+        }
+        let mut binder = Binder::new(*self, scope, Clause::Constant);
+        let mut keys = keys.iter().map(|key| binder.bind(key)).collect::<Result<Vec<_>>>()?;
+        if keys.is_empty() {
+            let Some(bucketed) = table.and_then(|table| table.buckets.as_ref()) else {
+                bail!(Invalid, "TABLESAMPLE needs ON, because the table has no buckets");
+            };
+            for name in &bucketed.columns {
+                keys.extend(scope.find(&[], name)?.map(|column| column.value.clone()));
+            }
+        }
+        let version = table.and_then(|table| table.properties.get("bucketing_version"));
+        let hash =
+            if version.is_some_and(|version| version == "2") { "murmur_hash" } else { "hash" };
+        let apply =
+            |op, left, right| skep_expr::arithmetic(op, left, Typed::int(right), self.context);
+        let positive = apply(ArithmeticOp::BitAnd, self.call(hash, keys)?, i32::MAX)?;
+        let index = apply(ArithmeticOp::Modulo, positive, buckets)?;
+        skep_expr::compare(CompareOp::Eq, index, Typed::int(bucket - 1), self.context)
+    }
+}
+
+/// The values of a view's columns. A `*` in its query may have come to mean other columns since
+/// the view was made: then they are found by name.
+fn view_values(view: &View, selected: &Scope) -> Option<Vec<Typed>> {
+    if selected.columns.iter().map(|column| &column.name).eq(&view.query_columns) {
+        return Some(selected.values().collect());
+    }
+    let named = |name: &String| Some(selected.find(&[], name).ok()??.value.clone());
+    view.query_columns.iter().map(named).collect()
+}
