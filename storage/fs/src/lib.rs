@@ -14,6 +14,7 @@ mod collect;
 pub mod dfs;
 mod disk;
 mod file_system;
+mod glob;
 mod lease;
 mod location;
 mod outside;

@@ -2,11 +2,12 @@
 
 use std::ops::Deref;
 
-use globset::GlobBuilder;
+use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use skep_metastore::Entry;
-use skep_model::{Result, error};
+use skep_model::Result;
 
+use crate::glob::{self, Tree};
 use crate::reader::Contents;
 use crate::{FileSystem, Location, ReadLease, is_hidden};
 
@@ -140,25 +141,17 @@ impl Snapshot {
 
     /// What matches a Hadoop glob (`*`, `?`, `[a-c]`, `[^a]`, `{a,b}`, `\`), in order.
     pub async fn glob(&self, pattern: &Location) -> Result<Vec<FileStatus>> {
-        let mut candidates = vec![pattern.root()];
-        for part in pattern.path().split('/') {
-            if !part.contains(['*', '?', '[', '{', '\\']) {
-                candidates.iter_mut().for_each(|location| *location = location.join(part));
-                continue;
-            }
-            let glob = GlobBuilder::new(part).empty_alternates(true).build();
-            let glob =
-                glob.map_err(|e| error!(Invalid, "Illegal file pattern {part}: {}", e.kind()))?;
-            let glob = glob.compile_matcher();
-            for directory in std::mem::take(&mut candidates) {
-                let children = self.list(&directory).await?.into_iter().map(|child| child.location);
-                candidates.extend(children.filter(|child| glob.is_match(child.name())));
-            }
-        }
-        let mut found = Vec::new();
-        for candidate in &candidates {
-            found.extend(self.status(candidate).await?);
-        }
-        Ok(found)
+        glob::expand(self, pattern).await
+    }
+}
+
+#[async_trait]
+impl Tree for Snapshot {
+    async fn status(&self, location: &Location) -> Result<Option<FileStatus>> {
+        Snapshot::status(self, location).await
+    }
+
+    async fn list(&self, directory: &Location) -> Result<Vec<FileStatus>> {
+        Snapshot::list(self, directory).await
     }
 }

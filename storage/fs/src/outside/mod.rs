@@ -18,7 +18,7 @@ use skep_metastore::Metastore;
 use skep_model::{Result, bail};
 
 pub(crate) use self::plan::Plan;
-pub(crate) use self::view::View;
+pub(crate) use self::view::{View, status};
 use crate::Location;
 use crate::block::read_range;
 use crate::disk::{AtPath, if_found};

@@ -108,7 +108,7 @@ impl View {
 }
 
 /// Devices, pipes and sockets have none.
-fn status(location: Location, metadata: &Metadata) -> Option<FileStatus> {
+pub(crate) fn status(location: Location, metadata: &Metadata) -> Option<FileStatus> {
     (metadata.is_file() || metadata.is_dir()).then(|| FileStatus {
         location,
         id: metadata.is_file().then(|| Contents::Outside(Version::of(metadata)).id()),
