@@ -106,7 +106,7 @@ impl Run<'_> {
             let found = match self.files.glob(path).await {
                 Ok(items) if !items.is_empty() || self.flags.has("-f") => Ok(items),
                 Ok(_) if matches!(action, Action::Mkdir | Action::Touch) => {
-                    self.files.item(path.trim_end_matches('/')).await.map(|item| vec![item])
+                    self.files.item(path).await.map(|item| vec![item])
                 }
                 Ok(_) => Err(missing(path)),
                 Err(e) => Err(e),
@@ -141,7 +141,11 @@ impl Run<'_> {
             (Some(_), _) if !item.is_directory() => return Err(item.fault("Is not a directory")),
             (Some(_), true) => return Ok(()),
             (Some(_), false) => return Err(item.fault("File exists")),
-            (None, false) => self.files.check_parent(item).await?,
+            (None, false) => {
+                if let Some(parent) = self.files.missing_parent(item).await? {
+                    return Err(missing(&parent.to_string()));
+                }
+            }
             (None, true) => {}
         }
         self.files.at(&item.location).mkdir(&item.location).await

@@ -255,18 +255,21 @@ impl<'a> Files<'a> {
         Ok(glob::expand(self.at(&pattern), &pattern).await?.into_iter().map(item).collect())
     }
 
-    /// Checks that a new item has a directory to be in. A home is made when it is first used.
-    async fn check_parent(self, item: &Item) -> Result<()> {
-        let Some(parent) = item.location.parent() else { return Ok(()) };
-        let is_slashed = item.shown.ends_with('/') && item.status.is_none();
-        let absent = match self.at(&parent).status(&parent).await? {
-            Some(status) if !status.is_directory() => return Err(item.fault("Not a directory")),
-            None if parent != self.warehouse.locate(".").await? => true,
-            _ => is_slashed,
-        };
-        match absent {
-            true => Err(item.fault(&format!("No such file or directory: `{}'", item.location))),
-            false => Ok(()),
+    /// The directory that a new item lacks. A home is made when it is first used.
+    async fn missing_parent(self, item: &Item) -> Result<Option<Location>> {
+        let Some(parent) = item.location.parent() else { return Ok(None) };
+        match self.at(&parent).status(&parent).await? {
+            Some(status) if !status.is_directory() => Err(item.fault("Not a directory")),
+            None if parent != self.warehouse.locate(".").await? => Ok(Some(parent)),
+            _ => Ok(None),
         }
+    }
+
+    /// Checks that a new item has a directory to be in. A final `/` names that directory itself.
+    async fn check_parent(self, item: &Item) -> Result<()> {
+        if item.shown.ends_with('/') || self.missing_parent(item).await?.is_some() {
+            return Err(item.fault(&format!("No such file or directory: `{}'", item.location)));
+        }
+        Ok(())
     }
 }

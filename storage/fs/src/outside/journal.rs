@@ -185,11 +185,7 @@ impl Outside {
     }
 
     /// The part of a commit that decides it.
-    pub(crate) async fn write_journal(
-        &self,
-        transaction: Transaction,
-        plan: &Plan,
-    ) -> Result<PathBuf> {
+    async fn write_journal(&self, transaction: Transaction, plan: &Plan) -> Result<PathBuf> {
         let folder = self.journal_folder();
         for (name, ()) in transaction.records(COMMITTED).await? {
             if !folder.join(&name).exists() {
@@ -238,5 +234,78 @@ impl Outside {
             File::open(&folder).and_then(|file| lock(&file).map(|()| file)).at(&folder)
         })
         .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Location;
+    use crate::tests::{Warehouse, insert, stage};
+
+    /// Commits the journal of an overwrite, and stops as a crash would before its first step.
+    async fn interrupted_overwrite(warehouse: &Warehouse, table: &Location) -> (PathBuf, Plan) {
+        let fs = &warehouse.fs;
+        insert(fs, table, "a", "old").await;
+        insert(fs, &table.join("p"), "a", "old").await;
+        let mut staged = stage(fs, table, "a", "new").await;
+        staged.draft.keep = true;
+        staged.draft.lease.abandon();
+        let (table, from) = (table.clone(), staged.draft.outside.clone().unwrap());
+        let plan = fs.0.outside.read(move |view| {
+            let mut plan = Plan::default();
+            plan.clear(view, &table)?;
+            plan.mkdir(view, &table.join("p"))?;
+            plan.add(view, &from, &table.join("p/a")).map(|()| plan)
+        });
+        let plan = plan.await.unwrap();
+        let transaction = fs.metastore().begin().await.unwrap();
+        (fs.0.outside.write_journal(transaction, &plan).await.unwrap(), plan)
+    }
+
+    #[tokio::test]
+    async fn a_crash_after_any_step_is_finished() {
+        let warehouse = Warehouse::new().await;
+        for taken in 0..=5 {
+            let table = warehouse.outside(&format!("t{taken}"));
+            let (journal, plan) = interrupted_overwrite(&warehouse, &table).await;
+            assert_eq!(plan.steps.len(), 5);
+            plan.steps[..taken].iter().try_for_each(Step::take).unwrap();
+            match taken % 3 {
+                0 => drop(warehouse.other_process().await),
+                1 => warehouse.fs.collect().await.unwrap(),
+                _ => drop(warehouse.contents(&table).await),
+            }
+            assert!(!journal.exists());
+            assert_eq!(warehouse.contents(&table).await, ["p/a=new"]);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_journal_that_was_not_committed_is_discarded() {
+        let warehouse = Warehouse::new().await;
+        let table = warehouse.outside("t");
+        let (journal, _) = interrupted_overwrite(&warehouse, &table).await;
+        fs::rename(&journal, journal.with_file_name("uncommitted")).unwrap();
+        warehouse.other_process().await.collect().await.unwrap();
+        assert_eq!(warehouse.contents(&table).await, ["a=old", "p/a=old"]);
+        assert_eq!(disk::entries(Path::new(table.path())).unwrap().len(), 2);
+    }
+
+    #[tokio::test]
+    async fn a_stuck_journal_holds_up_only_its_own_paths() {
+        let warehouse = Warehouse::new().await;
+        let [table, other] = ["t", "u"].map(|name| warehouse.outside(name));
+        let (_, plan) = interrupted_overwrite(&warehouse, &table).await;
+        plan.steps[..3].iter().try_for_each(Step::take).unwrap();
+        fs::write(table.join("p").path(), "in the way").unwrap();
+
+        let fs = warehouse.other_process().await;
+        fs.collect().await.unwrap();
+        insert(&fs, &other, "a", "1").await;
+        let error = fs.snapshot().await.unwrap().data_files(&table).await.unwrap_err();
+        assert!(error.message.contains("could not be finished"), "{error}");
+        fs::remove_file(table.join("p").path()).unwrap();
+        assert_eq!(warehouse.contents(&table).await, ["p/a=new"]);
     }
 }
