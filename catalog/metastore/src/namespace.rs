@@ -10,6 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use skep_model::{Result, bail};
 use sqlx::{QueryBuilder, query, query_as};
 
+use crate::store::ROWS_PER_STATEMENT;
 use crate::{Snapshot, Transaction};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,10 +40,21 @@ pub struct DroppedFile {
 
 type Row = (String, String, i64, Option<String>, i64, i64);
 
-/// Paths from `$1` down. `0` is the character after `/`.
+/// Paths from a root down, by default from `$1`. `0` is the character after `/`.
 macro_rules! in_tree {
     () => {
-        "(path = $1 OR (path > rtrim($1, '/') || '/' AND path < rtrim($1, '/') || '0'))"
+        in_tree!("$1")
+    };
+    ($root:literal) => {
+        concat!(
+            "(path = ",
+            $root,
+            " OR (path > rtrim(",
+            $root,
+            ", '/') || '/' AND path < rtrim(",
+            $root,
+            ", '/') || '0'))"
+        )
     };
 }
 
@@ -99,15 +111,35 @@ impl Snapshot {
         Ok(self.rows(query_as(sql).bind(path)).await?.into_iter().map(entry).collect())
     }
 
-    /// The entry at `path` and all beneath it, by path. Empty if there is none.
-    pub async fn tree(&self, path: &str) -> Result<Arc<[Entry]>> {
-        let load = async {
-            let rows = self.rows(query_as(select_entries!(in_tree!())).bind(path)).await?;
-            let mut entries: Vec<_> = rows.into_iter().map(entry).collect();
-            entries.sort_by(|a, b| a.path.cmp(&b.path));
-            Ok((!entries.is_empty()).then(|| entries.into()))
-        };
-        Ok(self.cached(|cache| &cache.trees, &path.to_owned(), load).await?.unwrap_or_default())
+    /// For each path, its entry and all beneath it, by path. Empty where there is none.
+    pub async fn trees(&self, paths: &[&str]) -> Result<Vec<Arc<[Entry]>>> {
+        let memo = self.cache.as_ref().map(|cache| &cache.trees);
+        let mut trees: Vec<_> = paths.iter().map(|path| memo?.read().get(*path).cloned()).collect();
+        let missing: Vec<_> = (0..paths.len()).filter(|&n| trees[n].is_none()).collect();
+        for chunk in missing.chunks(ROWS_PER_STATEMENT) {
+            let mut sql = QueryBuilder::new("WITH wanted (n, root) AS (");
+            sql.push_values(chunk.iter().enumerate(), |mut row, (n, &index)| {
+                row.push(n).push_bind(paths[index]);
+            });
+            sql.push(concat!(
+                ") SELECT n, path, owner, modified, file_id, size, block_size \
+                 FROM wanted CROSS JOIN entries WHERE ",
+                in_tree!("root")
+            ));
+            let mut found = vec![Vec::new(); chunk.len()];
+            let rows: Vec<(i64, _, _, _, _, _, _)> = self.rows(sql.build_query_as()).await?;
+            for (n, path, owner, modified, id, size, block_size) in rows {
+                found[n as usize].push(entry((path, owner, modified, id, size, block_size)));
+            }
+            for (&index, mut entries) in chunk.iter().zip(found) {
+                entries.sort_by(|a, b| a.path.cmp(&b.path));
+                let tree = trees[index].insert(entries.into());
+                if let Some(memo) = memo.filter(|_| !tree.is_empty()) {
+                    memo.write().insert(paths[index].to_owned(), tree.clone());
+                }
+            }
+        }
+        Ok(trees.into_iter().flatten().collect())
     }
 
     /// Contents that have no name left.
@@ -223,7 +255,7 @@ impl Transaction {
         if entries.is_empty() {
             return Ok(());
         }
-        for chunk in entries.chunks(500) {
+        for chunk in entries.chunks(ROWS_PER_STATEMENT) {
             let mut sql = QueryBuilder::new("INSERT INTO entries ");
             sql.push_values(chunk, |mut row, &(path, file)| {
                 row.push_bind(path).push_bind(split_path(path).0).push_bind(owner);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use skep_model::{Column, Partition, Result, StorageFormat, TableName, error};
 use sqlx::{QueryBuilder, query, query_as};
 
-use crate::store::{decode, encode};
+use crate::store::{ROWS_PER_STATEMENT, decode, encode};
 use crate::{Snapshot, Transaction};
 
 /// One value for each partition column, as in [`Partition::values`].
@@ -15,7 +15,6 @@ pub type PartitionValues = Vec<Option<String>>;
 type Layout = (StorageFormat, Vec<Column>);
 type Row = (String, String, i64, i64);
 
-const ROWS_PER_STATEMENT: usize = 500;
 const SELECT: &str = "SELECT partition_key, location, layout_id, created FROM partitions";
 
 /// The key of leading values is a prefix of the key of all the values.

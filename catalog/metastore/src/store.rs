@@ -27,6 +27,7 @@ const DATABASE_FILE: &str = "metastore.db";
 /// Writers queue for this long. Only a stopped process holds the others up that long.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const MAX_SNAPSHOTS: u32 = 256;
+pub(crate) const ROWS_PER_STATEMENT: usize = 500;
 
 /// A struct, since the compiler cannot prove futures `Send` that hold the lifetime in the open.
 struct Connection(sqlx::Transaction<'static, Sqlite>);

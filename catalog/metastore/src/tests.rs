@@ -1,8 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 
-use skep_model::{
-    Column, Database, ErrorKind, HiveType, Partition, StorageFormat, Table, TableKind, TableName,
-};
+use skep_model::{Column, Database, ErrorKind, HiveType, Partition, Table, TableName};
 use tempfile::TempDir;
 
 use crate::{Metastore, PartitionValues, User};
@@ -16,17 +14,11 @@ async fn open() -> (TempDir, Metastore) {
 fn table(name: &str) -> Table {
     Table {
         name: TableName::new("default", name),
-        kind: TableKind::Managed,
         columns: vec![Column::new("a", HiveType::Int)],
         partition_columns: ["p", "q"].map(|name| Column::new(name, HiveType::String)).into(),
         location: Some(format!("hdfs:///{name}")),
-        format: StorageFormat::default(),
-        storage_handler: None,
-        buckets: None,
-        declared: <_>::default(),
-        properties: <_>::default(),
         owner: "ann".into(),
-        created: 1,
+        ..Table::default()
     }
 }
 

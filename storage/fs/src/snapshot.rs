@@ -8,6 +8,7 @@ use skep_metastore::Entry;
 use skep_model::Result;
 
 use crate::glob::{self, Tree};
+use crate::outside::View;
 use crate::reader::Contents;
 use crate::{FileSystem, Location, ReadLease, is_hidden};
 
@@ -101,7 +102,7 @@ impl Snapshot {
             let directory = directory.clone();
             return self.fs.0.outside.read(move |view| view.walk(&directory, |_| true)).await;
         }
-        Ok(self.tree(directory.path()).await?.iter().skip(1).map(FileStatus::of).collect())
+        Ok(self.trees(&[directory.path()]).await?[0].iter().skip(1).map(FileStatus::of).collect())
     }
 
     /// The files that hold the rows of a table or partition at `location`, by path: all beneath
@@ -112,31 +113,27 @@ impl Snapshot {
 
     /// [`Self::data_files`] for each location. No commit falls between two outside listings.
     pub async fn data_files_of(&self, locations: &[Location]) -> Result<Vec<Vec<FileStatus>>> {
+        let inside: Vec<_> =
+            locations.iter().filter(|l| !l.is_outside()).map(Location::path).collect();
         let outside: Vec<_> = locations.iter().filter(|l| l.is_outside()).cloned().collect();
-        let mut outside = if outside.is_empty() {
-            Vec::new()
-        } else {
-            self.fs
-                .0
-                .outside
-                .read(move |view| outside.iter().map(|l| view.data_files(l)).collect())
-                .await?
+        let trees = self.trees(&inside).await?;
+        let mut listings = Vec::new();
+        if !outside.is_empty() {
+            let list = move |view: &View| outside.iter().map(|l| view.data_files(l)).collect();
+            listings = self.fs.0.outside.read(list).await?;
         }
-        .into_iter();
-        let mut found = Vec::with_capacity(locations.len());
-        for location in locations {
+        let (mut trees, mut listings) = (trees.into_iter(), listings.into_iter());
+        let files = |location: &Location| {
             if location.is_outside() {
-                found.extend(outside.next());
-                continue;
+                return listings.next();
             }
             let is_data = |entry: &&Entry| {
                 let beneath = &entry.path[location.path().len()..];
                 entry.file.is_some() && !beneath.split('/').any(is_hidden)
             };
-            let tree = self.tree(location.path()).await?;
-            found.push(tree.iter().filter(is_data).map(FileStatus::of).collect());
-        }
-        Ok(found)
+            Some(trees.next()?.iter().filter(is_data).map(FileStatus::of).collect())
+        };
+        Ok(locations.iter().filter_map(files).collect())
     }
 
     /// What matches a Hadoop glob (`*`, `?`, `[a-c]`, `[^a]`, `{a,b}`, `\`), in order.

@@ -25,6 +25,7 @@ pub(crate) struct Plan {
     added: BTreeMap<PathBuf, Identity>,
     /// What they take away, with all beneath it.
     gone: HashSet<PathBuf>,
+    renamed: HashSet<PathBuf>,
     writable: HashSet<PathBuf>,
 }
 
@@ -55,7 +56,8 @@ impl Plan {
     }
 
     pub fn add(&mut self, view: &View, staged: &Path, to: &Location) -> Result<()> {
-        let identity = Identity::of(staged)?.ok_or_else(|| {
+        let stays = !staged.ancestors().any(|folder| self.renamed.contains(folder));
+        let identity = Identity::of(staged)?.filter(|_| stays).ok_or_else(|| {
             error!(Conflict, "the directory of {to} was moved or removed meanwhile")
         })?;
         self.move_to(view, staged, identity, to)
@@ -78,6 +80,7 @@ impl Plan {
         }
         self.check_can_change(&real)?;
         self.move_to(view, &real, identity, to)?;
+        self.renamed.insert(real.clone());
         self.gone.insert(real);
         Ok(())
     }

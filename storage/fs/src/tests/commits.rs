@@ -149,3 +149,28 @@ async fn files_cross_between_the_kinds_of_location() {
     fs.collect().await.unwrap();
     assert_eq!(warehouse.blocks().len(), 2);
 }
+
+#[tokio::test]
+async fn many_directories_are_listed_together() {
+    let warehouse = Warehouse::new().await;
+    let (fs, [table, outside]) = (&warehouse.fs, warehouse.both());
+    let mut directories: Vec<_> = (0..1200).map(|n| table.join(&format!("p={n}"))).collect();
+    directories[7] = outside;
+    let mut files = Vec::new();
+    for (n, directory) in directories.iter().enumerate().step_by(7) {
+        files.push((directory, stage(fs, directory, "a", vec![0; n]).await));
+    }
+    let mut transaction = fs.begin("ann").await.unwrap();
+    for (directory, file) in files {
+        transaction.add_files(directory, vec![file]).await.unwrap();
+    }
+    transaction.commit().await.unwrap();
+
+    let snapshot = fs.snapshot().await.unwrap();
+    let expected: Vec<_> = (0..1200).map(|n| Vec::from_iter((n % 7 == 0).then_some(n))).collect();
+    for _cached in [false, true] {
+        let listed = snapshot.data_files_of(&directories).await.unwrap();
+        let sizes = listed.iter().map(|files| files.iter().map(|f| f.size).collect::<Vec<_>>());
+        assert_eq!(sizes.collect::<Vec<_>>(), expected);
+    }
+}

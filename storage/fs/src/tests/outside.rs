@@ -69,3 +69,15 @@ async fn a_name_that_the_disk_refuses_fails_before_the_commit() {
     let error = warehouse.fs.begin("ann").await.unwrap().mkdir(&long).await.unwrap_err();
     assert_eq!(error.kind, ErrorKind::Limit);
 }
+
+#[tokio::test]
+async fn a_staged_file_that_moves_with_its_directory_fails_the_write() {
+    let warehouse = Warehouse::new().await;
+    let (fs, [table, moved]) = (&warehouse.fs, ["t", "u"].map(|name| warehouse.outside(name)));
+    insert(fs, &table, "a", "1").await;
+    let file = stage(fs, &table, "b", "2").await;
+    let mut transaction = fs.begin("ann").await.unwrap();
+    transaction.rename(&table, &moved).await.unwrap();
+    let added = transaction.add_files(&table, vec![file]).await;
+    assert_eq!(added.unwrap_err().kind, ErrorKind::Conflict);
+}
