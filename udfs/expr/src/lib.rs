@@ -4,12 +4,35 @@
 //! that DataFusion runs them with no coercion of its own. The public modules work on values and
 //! arrays, for kernels, file formats and front ends. This crate does no I/O.
 
-mod pending;
+mod access;
+mod arithmetic;
+mod cast;
+mod coerce;
+mod compare;
+pub mod decimal;
+pub mod hash;
+mod java_regex;
+mod literal;
+mod logic;
+mod options;
+pub mod parse;
+pub mod print;
 mod rules;
+pub mod time;
 mod typed;
 mod udf;
+mod zone;
 
-pub use pending::*;
+pub use access::{field, make_struct, subscript, tuple_fields};
+pub use arithmetic::{ArithmeticOp, arithmetic, bit_not, negate};
+pub use cast::{assign, cast, cast_array, is_castable};
+pub use coerce::{common_type, comparison_type, implicitly_convertible, unify, union_type};
+pub use compare::{CompareOp, between, comparable, compare, grouping_key, in_list, like};
+pub use java_regex::{Groups, JavaRegex};
+pub use literal::{IntervalUnit, interval, number_literal, typed_literal};
+pub use logic::{balanced, case, condition};
+pub use options::Options;
 pub use rules::Rules;
 pub use typed::Typed;
 pub use udf::{Arg, Args, Kernel, Udf};
+pub use zone::Zone;

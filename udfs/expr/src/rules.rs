@@ -49,6 +49,12 @@ rules! {
     int_timestamp_in_seconds = [false, false, false], "hive.int.timestamp.conversion.in.seconds";
     /// Text with a day or month out of range, such as 30 February, rolls over instead of being NULL.
     lenient_dates = [true, true, false];
+    /// A date's year has four digits, and a `T` or a zone makes a timestamp NULL.
+    java_sql_dates = [true, false, false];
+    /// Any text may follow a date, not only a time.
+    text_after_date = [false, false, true];
+    /// Text cast to an integer may have spaces around it.
+    spaces_around_integers = [false, true, true];
     /// A timestamp is an instant in the session's zone, not in UTC, when it meets a number.
     zoned_timestamps = [true, false, false];
     /// A decimal cast to text keeps the trailing zeros of its scale.

@@ -16,8 +16,8 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayAccessor, ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, ListArray,
-    MapArray, NullBufferBuilder, PrimitiveArray, StringViewArray, StringViewBuilder,
+    Array, ArrayAccessor, ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray,
+    BooleanBufferBuilder, ListArray, MapArray, PrimitiveArray, StringViewArray, StringViewBuilder,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{ArrowPrimitiveType, DataType};
@@ -264,6 +264,37 @@ impl Args {
         self.arg(index, self.raw(index).as_map())
     }
 
+    /// Combines the first two arguments. `combine` also sees the arbitrary values under NULLs.
+    pub fn zip<T: ArrowPrimitiveType, O: ArrowPrimitiveType>(
+        &self,
+        combine: impl Fn(T::Native, T::Native) -> O::Native,
+    ) -> ArrayRef {
+        let (left, right) = (self.primitive::<T>(0), self.primitive::<T>(1));
+        let (lefts, rights) = (left.array.values(), right.array.values());
+        let values: Vec<_> = match (left.is_constant(), right.is_constant()) {
+            (true, false) => {
+                let left = lefts[0];
+                rights.iter().map(|&right| combine(left, right)).collect()
+            }
+            (false, true) => {
+                let right = rights[0];
+                lefts.iter().map(|&left| combine(left, right)).collect()
+            }
+            _ => lefts.iter().zip(rights).map(|(&left, &right)| combine(left, right)).collect(),
+        };
+        let result = PrimitiveArray::<O>::new(values.into(), self.nulls());
+        Arc::new(result.with_data_type(self.result_type.clone()))
+    }
+
+    /// As [`Self::zip`], except that `combine` sees no NULL rows and may give NULL.
+    pub fn try_zip<T: ArrowPrimitiveType, O: ArrowPrimitiveType>(
+        &self,
+        combine: impl Fn(T::Native, T::Native) -> Option<O::Native>,
+    ) -> ArrayRef {
+        let (left, right) = (self.primitive::<T>(0), self.primitive::<T>(1));
+        self.build_primitive::<O>(|row| combine(left.get(row)?, right.get(row)?))
+    }
+
     /// The result, from each row's value. `T` is that of [`Self::result_type`].
     pub fn build_primitive<T: ArrowPrimitiveType>(
         &self,
@@ -296,28 +327,48 @@ impl Args {
     }
 }
 
+/// A validity mask that costs nothing for the rows that have a value.
+struct Nulls {
+    rows: usize,
+    valid: Option<BooleanBufferBuilder>,
+}
+
+impl Nulls {
+    fn new(rows: usize) -> Self {
+        Self { rows, valid: None }
+    }
+
+    /// Gives the value to put under the NULL.
+    fn mark<T: Default>(&mut self, row: usize) -> T {
+        let valid = self.valid.get_or_insert_with(|| {
+            let mut valid = BooleanBufferBuilder::new(self.rows);
+            valid.append_n(self.rows, true);
+            valid
+        });
+        valid.set_bit(row, false);
+        T::default()
+    }
+
+    fn finish(self) -> Option<NullBuffer> {
+        self.valid.map(|mut valid| valid.finish().into())
+    }
+}
+
 pub(crate) fn build_primitive<T: ArrowPrimitiveType>(
     rows: usize,
     data_type: &DataType,
     mut value: impl FnMut(usize) -> Option<T::Native>,
 ) -> ArrayRef {
-    let mut nulls = NullBufferBuilder::new(rows);
-    let values = (0..rows).map(|row| {
-        let value = value(row);
-        nulls.append(value.is_some());
-        value.unwrap_or_default()
-    });
+    let mut nulls = Nulls::new(rows);
+    let values = (0..rows).map(|row| value(row).unwrap_or_else(|| nulls.mark(row)));
     let values = values.collect::<Vec<_>>().into();
     Arc::new(PrimitiveArray::<T>::new(values, nulls.finish()).with_data_type(data_type.clone()))
 }
 
 pub(crate) fn build_boolean(rows: usize, mut value: impl FnMut(usize) -> Option<bool>) -> ArrayRef {
-    let mut nulls = NullBufferBuilder::new(rows);
-    let values = BooleanBuffer::collect_bool(rows, |row| {
-        let value = value(row);
-        nulls.append(value.is_some());
-        value == Some(true)
-    });
+    let mut nulls = Nulls::new(rows);
+    let values =
+        BooleanBuffer::collect_bool(rows, |row| value(row).unwrap_or_else(|| nulls.mark(row)));
     Arc::new(BooleanArray::new(values, nulls.finish()))
 }
 

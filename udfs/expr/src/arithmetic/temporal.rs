@@ -1,0 +1,94 @@
+//! Adding and subtracting dates, timestamps and intervals.
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{Date32Type, Decimal128Type, Int32Type, IntervalYearMonthType};
+use datafusion::logical_expr::{Operator, binary_expr};
+use skep_model::{HiveType, Result};
+
+use super::{ArithmeticOp, no_operator};
+use crate::cast::convert;
+use crate::coerce::is_time;
+use crate::time::{add_months, from_days, in_range, split_days};
+use crate::{Args, Options, Typed, Udf, Zone, union_type};
+
+// Each kernel takes two operands, the sign of the second, and a zone.
+const SHIFT_DAYS: Udf = Udf::new("shift_days", |args| {
+    let (date, days) = (args.primitive::<Date32Type>(0), args.primitive::<Int32Type>(1));
+    let (sign, _) = sign_and_zone(args)?;
+    Ok(args.build_primitive::<Date32Type>(|row| {
+        date.get(row)?.checked_add(days.get(row)?.checked_mul(sign)?)
+    }))
+});
+
+const SHIFT_MONTHS: Udf = Udf::new("shift_months", |args| {
+    let time = args.primitive::<Decimal128Type>(0);
+    let months = args.primitive::<IntervalYearMonthType>(1);
+    let (sign, _) = sign_and_zone(args)?;
+    Ok(args.build_primitive::<Decimal128Type>(|row| {
+        let (days, nanos) = split_days(time.get(row)?);
+        Some(from_days(add_months(days, months.get(row)?.checked_mul(sign)?)?) + i128::from(nanos))
+    }))
+});
+
+const SHIFT_NANOS: Udf = Udf::new("shift_nanos", |args| {
+    let (sign, zone) = sign_and_zone(args)?;
+    Ok(try_zip(args, |time, nanos| {
+        Some(zone.to_local(in_range(zone.to_instant(time) + nanos * i128::from(sign))?))
+    }))
+});
+
+const NANOS_BETWEEN: Udf = Udf::new("nanos_between", |args| {
+    let (_, zone) = sign_and_zone(args)?;
+    Ok(try_zip(args, |end, start| Some(zone.to_instant(end) - zone.to_instant(start))))
+});
+
+fn sign_and_zone(args: &Args) -> Result<(i32, Zone)> {
+    Ok((args.primitive::<Int32Type>(2).value(0), Options::from_arg(args, 3)?.zone))
+}
+
+fn try_zip(args: &Args, combine: impl Fn(i128, i128) -> Option<i128>) -> ArrayRef {
+    args.try_zip::<Decimal128Type, Decimal128Type>(combine)
+}
+
+pub(super) fn apply(
+    op: ArithmeticOp,
+    left: Typed,
+    right: Typed,
+    options: &Options,
+) -> Result<Typed> {
+    use HiveType::{Date, Int, IntervalDayTime, IntervalYearMonth, Timestamp, Void};
+
+    let (sign, native) = match op {
+        ArithmeticOp::Add => (1, Operator::Plus),
+        ArithmeticOp::Subtract => (-1, Operator::Minus),
+        _ => return Err(no_operator(op, &left.ty, &right.ty)),
+    };
+    let unsupported = no_operator(op, &left.ty, &right.ty);
+    let (left, right) = if sign == 1 && is_time(&right.ty) { (right, left) } else { (left, right) };
+    let to = |value, ty: &HiveType| convert(value, ty, options);
+    // Only a TIMESTAMP is ever read in a zone: the other types are instants or lengths already.
+    let call = |udf: Udf, left: Typed, right, ty| {
+        let zone = if left.ty == Timestamp { options.timestamp_zone() } else { Zone::default() };
+        udf.call([left, right, Typed::int(sign), Options { zone, ..*options }.to_arg()], ty)
+    };
+    let is_temporal =
+        |ty: &HiveType| is_time(ty) || matches!(ty, IntervalYearMonth | IntervalDayTime);
+    Ok(match (left.ty.clone(), right.ty.clone()) {
+        (Void, ty) | (ty, Void) if is_temporal(&ty) => Typed::null(ty),
+        (IntervalYearMonth, IntervalYearMonth) => {
+            Typed::new(binary_expr(left.expr, native, right.expr), IntervalYearMonth)
+        }
+        (IntervalDayTime, IntervalDayTime) => call(SHIFT_NANOS, left, right, IntervalDayTime),
+        (Date, days) if days.is_integer() => call(SHIFT_DAYS, left, to(right, &Int)?, Date),
+        (ty, IntervalYearMonth) if is_time(&ty) => {
+            to(call(SHIFT_MONTHS, to(left, &Timestamp)?, right, Timestamp), &ty)?
+        }
+        (Date, IntervalDayTime) => call(SHIFT_NANOS, to(left, &Timestamp)?, right, Timestamp),
+        (ty, IntervalDayTime) if is_time(&ty) => call(SHIFT_NANOS, left, right, ty),
+        (end, start) if sign == -1 && is_time(&end) && is_time(&start) => {
+            let ty = union_type(&end, &start).filter(|ty| *ty != Date).unwrap_or(Timestamp);
+            call(NANOS_BETWEEN, to(left, &ty)?, to(right, &ty)?, IntervalDayTime)
+        }
+        _ => return Err(unsupported),
+    })
+}
