@@ -15,12 +15,12 @@ pub trait Tree: Send + Sync {
     async fn list(&self, directory: &Location) -> Result<Vec<FileStatus>>;
 }
 
-pub(crate) fn is_pattern(text: &str) -> bool {
+pub fn is_pattern(text: &str) -> bool {
     text.contains(['*', '?', '[', '{', '\\'])
 }
 
 /// What matches a pattern, in order. Only the directories that the pattern leads to are listed.
-pub(crate) async fn expand(tree: &dyn Tree, pattern: &Location) -> Result<Vec<FileStatus>> {
+pub async fn expand(tree: &dyn Tree, pattern: &Location) -> Result<Vec<FileStatus>> {
     let mut candidates = vec![pattern.root()];
     let mut matches = None;
     for part in pattern.path().split('/') {

@@ -19,7 +19,7 @@ use skep_model::{Error, Result, bail, error};
 pub use self::backend::{Backend, Direct};
 use self::commands::{COMMANDS, Flags};
 pub use self::local::LocalFiles;
-pub use crate::glob::Tree;
+pub use crate::glob::{Tree, expand, is_pattern};
 use crate::{ByteStream, FileStatus, FileSystem, Location, glob};
 
 /// Hadoop's exit code for a command line that it cannot read.
