@@ -1,0 +1,34 @@
+//! Helpers for batches that an operator builds or holds on to.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+
+/// A batch that may have no columns.
+pub(crate) fn new(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
+}
+
+/// Copies strings that keep buffers alive of which they use little.
+pub(crate) fn compact(array: ArrayRef) -> ArrayRef {
+    const SMALL: usize = 64 << 10;
+    let Some(strings) = array.as_string_view_opt() else { return array };
+    let held: usize = strings.data_buffers().iter().map(|buffer| buffer.capacity()).sum();
+    if held > SMALL && held > 2 * strings.total_buffer_bytes_used() {
+        Arc::new(strings.gc())
+    } else {
+        array
+    }
+}
+
+/// The bytes that the array's own rows take, whatever else its buffers hold.
+pub(crate) fn used_bytes(array: &ArrayRef) -> usize {
+    match array.as_string_view_opt() {
+        Some(strings) => strings.len() * size_of::<u128>() + strings.total_buffer_bytes_used(),
+        None => (array.to_data().get_slice_memory_size())
+            .unwrap_or_else(|_| array.get_buffer_memory_size()),
+    }
+}

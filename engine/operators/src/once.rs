@@ -1,0 +1,43 @@
+//! Work that several streams wait for, and that runs once.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::{DataFusionError, Result};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, TryFutureExt};
+use parking_lot::Mutex;
+
+type Work<T> = Shared<BoxFuture<'static, Result<Arc<T>, Arc<DataFusionError>>>>;
+
+/// It lets go of the result when the last user has come, so that the result's memory is freed as
+/// soon as they are done, not when the plan is dropped.
+pub(crate) struct Once<T>(Mutex<Option<(Work<T>, usize)>>);
+
+impl<T: Send + Sync + 'static> Once<T> {
+    /// The result of the work that the first of `users` callers starts.
+    pub fn share<F: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        users: usize,
+        start: impl FnOnce() -> F,
+    ) -> BoxFuture<'static, Result<Arc<T>>> {
+        let mut state = self.0.lock();
+        let (work, awaited) = state.take().unwrap_or_else(|| {
+            (start().map_ok(Arc::new).map_err(Arc::new).boxed().shared(), users)
+        });
+        *state = (awaited > 1).then(|| (work.clone(), awaited - 1));
+        work.map_err(DataFusionError::Shared).boxed()
+    }
+}
+
+impl<T> Default for Once<T> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
+}
+
+impl<T> fmt::Debug for Once<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Once")
+    }
+}

@@ -1,0 +1,194 @@
+//! A scan of files in any format, through the column cache.
+//!
+//! It wraps the format's own source. A range of a file becomes a run of blocks, from the cache or
+//! from that source ([`read`]). Filters and join keys are tested on the blocks as they are
+//! ([`filter`]), and only the rows that pass are decoded.
+
+mod filter;
+mod read;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::config::ConfigOptions;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileOpener, FileScanConfig, FileSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{LexOrdering, PhysicalExpr, conjunction_opt, split_conjunction};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, apply_expression_roots};
+use object_store::ObjectStore;
+
+use crate::ColumnCache;
+use crate::key_set::KeyFilter;
+
+/// Lets a scan use the cache. Its files must never change under their paths.
+#[derive(Clone, Debug)]
+pub struct Caching {
+    pub cache: Arc<ColumnCache>,
+    /// Differs between any two scans that could get different values from the same bytes.
+    pub reading: Arc<str>,
+}
+
+#[derive(Clone)]
+pub struct ScanSource {
+    format: Arc<dyn FileSource>,
+    caching: Option<Caching>,
+    /// These three are over the table's schema.
+    projection: ProjectionExprs,
+    filters: Vec<Arc<dyn PhysicalExpr>>,
+    key_filters: Vec<(usize, KeyFilter)>,
+    batch_size: usize,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl ScanSource {
+    /// `format` must have no projection or filter yet.
+    pub fn new(format: Arc<dyn FileSource>, caching: Option<Caching>) -> Self {
+        let schema = format.table_schema().table_schema();
+        let all: Vec<_> = (0..schema.fields().len()).collect();
+        Self {
+            projection: ProjectionExprs::from_indices(&all, schema),
+            format,
+            caching,
+            filters: Vec::new(),
+            key_filters: Vec::new(),
+            batch_size: ConfigOptions::default().execution.batch_size.get(),
+            metrics: ExecutionPlanMetricsSet::new(),
+        }
+    }
+
+    /// `plan` with `filter` on one of its output columns, if it is a scan that reads that column.
+    pub(crate) fn with_key_filter(
+        plan: &Arc<dyn ExecutionPlan>,
+        column: usize,
+        filter: &KeyFilter,
+    ) -> Option<Arc<dyn ExecutionPlan>> {
+        let (config, source) =
+            plan.downcast_ref::<DataSourceExec>()?.downcast_to_file_source::<Self>()?;
+        let column = source.projection.as_ref()[column].expr.downcast_ref::<Column>()?.index();
+        let (mut config, mut source) = (config.clone(), source.clone());
+        source.key_filters.push((column, Arc::clone(filter)));
+        config.file_source = Arc::new(source);
+        config.limit.is_none().then(|| DataSourceExec::from_data_source(config) as _)
+    }
+}
+
+/// The ranges of a file. They depend on nothing but its size, since the cache knows them by name.
+fn ranges(file: &PartitionedFile) -> Vec<PartitionedFile> {
+    let size = file.object_meta.size;
+    let step = (size / 16).clamp(1 << 20, 32 << 20);
+    if size <= step || file.range.is_some() {
+        return vec![file.clone()];
+    }
+    let range = |start: u64| file.clone().with_range(start as i64, size.min(start + step) as i64);
+    (0..size).step_by(step as usize).map(range).collect()
+}
+
+impl FileSource for ScanSource {
+    fn create_file_opener(
+        &self,
+        store: Arc<dyn ObjectStore>,
+        config: &FileScanConfig,
+        partition: usize,
+    ) -> Result<Arc<dyn FileOpener>> {
+        Ok(Arc::new(read::Opener::new(self, store, config, partition)?))
+    }
+
+    fn table_schema(&self) -> &TableSchema {
+        self.format.table_schema()
+    }
+
+    fn with_batch_size(&self, batch_size: usize) -> Arc<dyn FileSource> {
+        Arc::new(Self { batch_size, ..self.clone() })
+    }
+
+    fn filter(&self) -> Option<Arc<dyn PhysicalExpr>> {
+        conjunction_opt(self.filters.iter().cloned())
+    }
+
+    fn projection(&self) -> Option<&ProjectionExprs> {
+        Some(&self.projection)
+    }
+
+    fn metrics(&self) -> &ExecutionPlanMetricsSet {
+        &self.metrics
+    }
+
+    fn file_type(&self) -> &str {
+        self.format.file_type()
+    }
+
+    fn fmt_extra(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        self.filter().iter().try_for_each(|filter| write!(f, ", filter={filter}"))?;
+        let schema = self.table_schema().table_schema();
+        (self.key_filters.iter())
+            .try_for_each(|(column, _)| write!(f, ", join_filter={}", schema.field(*column).name()))
+    }
+
+    /// Deals the ranges out in turn. A partition that runs out takes those of the others.
+    fn repartitioned(
+        &self,
+        partitions: usize,
+        _: usize,
+        ordering: Option<LexOrdering>,
+        config: &FileScanConfig,
+    ) -> Result<Option<FileScanConfig>> {
+        let files = config.file_groups.iter().flat_map(FileGroup::iter);
+        let pieces: Vec<_> = match self.format.supports_repartitioning() {
+            true => files.flat_map(ranges).collect(),
+            false => files.cloned().collect(),
+        };
+        if ordering.is_some() || pieces.len() < 2 {
+            return Ok(None);
+        }
+        let mut groups = vec![FileGroup::default(); partitions.min(pieces.len())];
+        let count = groups.len();
+        pieces.into_iter().enumerate().for_each(|(at, piece)| groups[at % count].push(piece));
+        let mut config = config.clone();
+        config.file_groups = groups;
+        Ok(Some(config))
+    }
+
+    fn try_pushdown_filters(
+        &self,
+        filters: Vec<Arc<dyn PhysicalExpr>>,
+        _: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
+        let mut source = self.clone();
+        let taken = filters.iter().map(|filter| {
+            if is_volatile(filter) {
+                return PushedDown::No;
+            }
+            source.filters.extend(split_conjunction(filter).into_iter().cloned());
+            PushedDown::Yes
+        });
+        let result = FilterPushdownPropagation::with_parent_pushdown_result(taken.collect());
+        Ok(result.with_updated_node(Arc::new(source) as _))
+    }
+
+    fn try_pushdown_projection(
+        &self,
+        projection: &ProjectionExprs,
+    ) -> Result<Option<Arc<dyn FileSource>>> {
+        let projection = self.projection.try_merge(projection)?;
+        Ok(Some(Arc::new(Self { projection, ..self.clone() })))
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        let projected = self.projection.iter().map(|output| &output.expr);
+        apply_expression_roots(projected.chain(&self.filters), visit)
+    }
+}
