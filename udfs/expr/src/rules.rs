@@ -61,8 +61,8 @@ rules! {
     padded_decimal_text = [false, true, true];
     /// Date patterns are `SimpleDateFormat`'s, unless `hive.datetime.formatter` is set.
     simple_date_patterns = [true, true, false];
-    /// `hour`, `minute` and `second` read a time alone, and give NULL for a date alone.
-    time_without_date = [true, false, false];
+    /// `hour`, `minute` and `second` give NULL for a date with no time, and read text leniently.
+    hour_needs_time = [true, false, false];
     /// `asin` and `acos` give NaN, not NULL, outside their domain.
     inverse_trig_nan = [true, true, false];
     /// `mask_hash` is MD5, and `mask` counts a date's years from 1900.

@@ -8,9 +8,12 @@
 //! This crate does no I/O. It stands on `skep-expr` for casts, operators and Java's behaviour.
 
 mod aggregate;
+mod java;
 mod registry;
 mod scalar;
 mod table;
+#[cfg(test)]
+mod testing;
 mod window;
 
 pub use registry::{Call, Function, Kind, SortKey, all, lookup};
