@@ -1,1 +1,18 @@
-//! The registry through which extensions add to Skep.
+//! The registry through which connectors add to Skep without an edit to the engine.
+//!
+//! An [`Extension`] is a name and the parts that it brings. The server hands its extensions to the
+//! engine, which looks parts up in the [`Registry`] as statements need them. Parts reach back
+//! through a [`Connection`], so that the SQL they run takes the same path, with the same
+//! privileges, as a user's own.
+//!
+//! This crate depends on the model and the metastore alone.
+
+mod host;
+mod parts;
+mod registry;
+
+pub use host::{Connection, Host, ResultSet};
+pub use parts::{
+    Routes, Service, Statement, StatementParser, StorageHandler, SystemTable, TableFunction,
+};
+pub use registry::{Extension, Registry, SYSTEM_DATABASE};

@@ -81,7 +81,7 @@ fn rules(change: Change<'_>) -> Vec<Rule<'_>> {
 }
 
 impl Analyzer<'_> {
-    /// A plan of the distinct [`FILE_NAME_COLUMN`] values of the rows that may change.
+    /// A plan of each [`FILE_NAME_COLUMN`] value among the rows that may change, with their count.
     pub fn touched_files(&self, change: Change) -> Result<LogicalPlan> {
         self.planner().with(change.ctes(), |planner| {
             let target = planner.target(change, None)?;
@@ -96,7 +96,9 @@ impl Analyzer<'_> {
                 }
                 (_, [rule, ..]) => planner.filter(target, rule.condition)?.plan,
             };
-            let files = plan::distinct(planner.output(touched, vec![file])?.plan)?;
+            let names = planner.output(touched, vec![file])?.plan;
+            let count = (count_udaf().call(vec![lit(1_i64)]), planner.fresh_column("rows"));
+            let files = plan::aggregate(names.clone(), plan::columns(&names), vec![count])?;
             Ok(Arc::unwrap_or_clone(files))
         })
     }

@@ -41,6 +41,17 @@ impl Analyzer<'_> {
             insert.branches.iter().map(|branch| planner.insert(branch, shared.as_ref())).collect()
         })
     }
+
+    /// The values that a PARTITION clause gives to the leading partition columns, as text.
+    pub fn static_partition(
+        &self,
+        table: &Arc<Table>,
+        spec: &ast::PartitionSpec,
+    ) -> Result<Vec<Option<String>>> {
+        let (planner, constraints) = (self.planner(), Constraints::default());
+        let destination = Destination { planner, table: table.clone(), constraints };
+        destination.static_partition(spec)?.iter().map(|value| destination.printed(value)).collect()
+    }
 }
 
 /// A table that a statement writes to.

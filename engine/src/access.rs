@@ -1,0 +1,74 @@
+//! Who may reach the server's own files and programs.
+
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use skep_fs::Location;
+use skep_model::{Result, error};
+
+use crate::context::Context;
+
+/// The files of whoever runs `skep sql`, which is what LOCAL means for that command.
+#[async_trait]
+pub trait CallerFiles: Send + Sync {
+    /// An absolute path on this machine, outside the data folder, that holds the caller's file or
+    /// folder. `path` may be relative, and both it and the result may be globs.
+    async fn fetch(&self, path: &str) -> Result<PathBuf>;
+
+    /// Replaces what the caller's folder `path` holds with the files in `staged`.
+    async fn deliver(&self, staged: &Path, path: &str) -> Result<()>;
+}
+
+impl Context {
+    /// `what` completes "... needs an administrator".
+    pub fn require_admin(&self, what: &str) -> Result<()> {
+        if self.session.options().admin {
+            return Ok(());
+        }
+        let user = &self.query.user;
+        Err(error!(
+            Permission,
+            "Permission denied: {what} needs an administrator; {user} is not one"
+        ))
+    }
+
+    /// Reads a path or URI that the user wrote, and checks that they may name it.
+    pub fn locate(&self, text: &str) -> Result<Location> {
+        let location = self.fs().locate(text, &self.query.user)?;
+        if location.is_outside() {
+            self.require_admin("a file: location")?;
+        }
+        Ok(location)
+    }
+
+    /// What a LOCAL path means, to read from.
+    pub async fn locate_local(&self, text: &str) -> Result<Location> {
+        match &self.session.options().files {
+            Some(files) => outside(&files.fetch(local_path(text)?).await?),
+            None => self.locate_on_server(text),
+        }
+    }
+
+    /// What a LOCAL path means for a client that has no files of its own to offer.
+    pub fn locate_on_server(&self, text: &str) -> Result<Location> {
+        self.require_admin("a LOCAL path on the server")?;
+        outside(&std::path::absolute(local_path(text)?)?)
+    }
+}
+
+/// A LOCAL path without its `file:` scheme.
+pub(crate) fn local_path(text: &str) -> Result<&str> {
+    let path = text.strip_prefix("file://").or_else(|| text.strip_prefix("file:")).unwrap_or(text);
+    match path.split_once("://") {
+        _ if path.is_empty() => Err(error!(Invalid, "A path cannot be empty")),
+        Some((scheme, _)) if !scheme.contains('/') => {
+            Err(error!(Invalid, "A LOCAL path cannot have the scheme {scheme}: {text}"))
+        }
+        _ => Ok(path),
+    }
+}
+
+fn outside(path: &Path) -> Result<Location> {
+    let text = path.to_str().ok_or_else(|| error!(Invalid, "{} is not UTF-8", path.display()))?;
+    Ok(Location::outside(text))
+}

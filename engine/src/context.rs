@@ -1,0 +1,208 @@
+//! All that one statement works with.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::ScalarValue;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::TryStreamExt;
+use parking_lot::Mutex;
+use skep_analyzer::{Analyzed, Parameter};
+use skep_extension::{Registry, SYSTEM_DATABASE};
+use skep_fs::{FileSystem, Location, ReadLease, Transaction};
+use skep_metastore::Snapshot;
+use skep_model::{HiveType, QueryContext, Quoting, Result, Table, TableName, View, error};
+use skep_syntax::ast::{Expr, ObjectName, Query};
+
+use crate::environment::Environment;
+use crate::{Engine, Monitor, Session, scan, settings, system, temporary, transform};
+
+/// Clones are the same statement.
+#[derive(Clone)]
+pub(crate) struct Context(Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub session: Session,
+    pub query: QueryContext,
+    pub quoting: Quoting,
+    pub parameters: Vec<Parameter>,
+    /// Every name in the statement that may be a table's.
+    pub tables: Vec<ObjectName>,
+    pub monitor: Monitor,
+    /// They keep the files that were listed for as long as the statement lives.
+    pub leases: Mutex<Vec<ReadLease>>,
+    /// The directories whose contents the statement's rows depend on.
+    pub read: Mutex<Vec<Location>>,
+    has_effects: AtomicBool,
+}
+
+impl std::ops::Deref for Context {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Context {
+    pub fn new(
+        session: Session,
+        tables: Vec<ObjectName>,
+        parameters: Vec<Parameter>,
+        monitor: Monitor,
+    ) -> Self {
+        Self(Arc::new(Shared {
+            query: session.query_context(),
+            quoting: session.quoting(),
+            session,
+            parameters,
+            tables,
+            monitor,
+            leases: Mutex::default(),
+            read: Mutex::default(),
+            has_effects: AtomicBool::new(false),
+        }))
+    }
+
+    pub fn engine(&self) -> &Engine {
+        self.session.engine()
+    }
+
+    pub fn fs(&self) -> &FileSystem {
+        self.engine().file_system()
+    }
+
+    pub fn extensions(&self) -> &Registry {
+        self.engine().extensions()
+    }
+
+    /// A setting of the table of settings, with the default that it has there.
+    pub fn flag(&self, key: &str) -> bool {
+        settings::flag(&self.query.settings, key)
+    }
+
+    /// The warehouse as it is now. Its files stay readable until the statement ends.
+    pub async fn snapshot(&self) -> Result<skep_fs::Snapshot> {
+        let snapshot = self.fs().snapshot().await?;
+        self.leases.lock().push(snapshot.lease());
+        Ok(snapshot)
+    }
+
+    /// Starts the warehouse's one write transaction. End it with [`Self::commit`].
+    pub async fn begin(&self) -> Result<Transaction> {
+        self.fs().begin(&self.query.user).await
+    }
+
+    /// Commits, after which the statement can no longer be cancelled.
+    pub async fn commit(&self, transaction: Transaction) -> Result<()> {
+        self.monitor.begin_commit();
+        self.note_effect();
+        transaction.commit().await?;
+        if let Some(committed) = &mut self.session.state_mut().transaction {
+            *committed += 1;
+        }
+        Ok(())
+    }
+
+    /// Whether the statement has had no effect yet, so that it may be run again.
+    pub fn is_repeatable(&self) -> bool {
+        !self.has_effects.load(Ordering::Relaxed)
+    }
+
+    /// Call before a step that cannot be taken back.
+    pub fn note_effect(&self) {
+        self.has_effects.store(true, Ordering::Relaxed);
+    }
+
+    /// The table or view that this session means by `name`: a temporary table hides a permanent
+    /// one. Use the result's own `name` with the metastore, and `temporary::visible_name` to print.
+    pub async fn find_table(
+        &self,
+        snapshot: &Snapshot,
+        name: &TableName,
+    ) -> Result<Option<Arc<Table>>> {
+        if temporary::is_hidden(&name.database) {
+            return Ok(None);
+        }
+        if let Some(hidden) = self.session.temporaries().existing_database(&name.database)
+            && let Some(table) = snapshot.table(&TableName::new(hidden, &name.name)).await?
+        {
+            return Ok(Some(table));
+        }
+        if name.database == SYSTEM_DATABASE
+            && let Some(table) = self.extensions().system_table(&name.name)
+        {
+            return Ok(Some(system::definition(table.as_ref())));
+        }
+        snapshot.table(name).await
+    }
+
+    /// As [`Self::find_table`], for a name in the statement that must exist.
+    pub async fn table(&self, snapshot: &Snapshot, name: &ObjectName) -> Result<Arc<Table>> {
+        let resolved = name.resolve(&self.query.database);
+        let table = self.find_table(snapshot, &resolved).await?;
+        table.ok_or_else(|| error!(UnknownTable, "Table not found '{resolved}'").at(name.position))
+    }
+
+    /// Analyzes a query that is part of this statement.
+    pub async fn analyze(&self, query: &Query) -> Result<Analyzed> {
+        let environment = Environment::fetch(self).await?;
+        environment.analyzer().query(query)
+    }
+
+    /// Analyzes a stored query, with the quoting and the database that it was made with.
+    pub async fn analyze_view(&self, view: &View) -> Result<Analyzed> {
+        let (query, tables) = crate::environment::parse_view(view)?;
+        let inner = Self(Arc::new(Shared {
+            session: self.session.clone(),
+            query: QueryContext { database: view.database.clone(), ..self.query.clone() },
+            quoting: view.quoting,
+            parameters: Vec::new(),
+            tables,
+            monitor: self.monitor.clone(),
+            leases: Mutex::default(),
+            read: Mutex::default(),
+            has_effects: AtomicBool::new(false),
+        }));
+        let analyzed = inner.analyze(&query).await?;
+        self.leases.lock().append(&mut inner.leases.lock());
+        Ok(analyzed)
+    }
+
+    /// The value of an expression that reads no table, as type `ty`.
+    pub fn constant(&self, expr: &Expr, ty: &HiveType) -> Result<ScalarValue> {
+        Environment::empty(self).analyzer().constant(expr, ty)
+    }
+
+    /// Authorizes and optimizes a plan.
+    pub async fn plan(&self, plan: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        let plan = self.optimize(plan).await?;
+        let plan = self.engine().optimizer().physical_plan(&plan).await?;
+        self.monitor.watch(&plan);
+        Ok(plan)
+    }
+
+    /// The logical half of [`Self::plan`].
+    pub async fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        transform::authorize(self, &plan)?;
+        scan::load_statistics(&plan).await?;
+        self.engine().optimizer().optimize(plan, &self.query)
+    }
+
+    /// What a plan's operators run with. It keeps the statement's files readable.
+    pub fn task_context(&self) -> Arc<TaskContext> {
+        self.engine().optimizer().task_context(Arc::new(self.clone()))
+    }
+
+    /// Runs a plan. Keep this context for as long as the stream is read.
+    pub async fn stream(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
+        Ok(execute_stream(self.plan(plan).await?, self.task_context())?)
+    }
+
+    pub async fn collect(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>> {
+        Ok(self.stream(plan).await?.try_collect().await?)
+    }
+}

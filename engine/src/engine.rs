@@ -1,0 +1,184 @@
+//! A warehouse, and the threads and memory that its statements share.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::execution::memory_pool::GreedyMemoryPool;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use skep_extension::{Connection, Extension, Host, Registry};
+use skep_formats::FooterCache;
+use skep_fs::{FileSystem, STORE_URL};
+use skep_metastore::Metastore;
+use skep_model::Result;
+use tokio::runtime::{Handle, Runtime};
+use tokio_util::sync::CancellationToken;
+
+use crate::optimizer::Optimizer;
+use crate::scratch::Scratch;
+use crate::{Config, Session, SessionOptions, settings, temporary};
+
+/// Plans and expressions are trees that DataFusion and Rust's own `Drop` walk by recursion. Only
+/// the pages that are touched take memory.
+const STACK_BYTES: usize = 256 << 20;
+const BLOCKING_THREADS: usize = 128;
+/// The share of memory that holds Parquet and ORC footers.
+const FOOTER_SHARE: usize = 32;
+
+/// Clones are the same engine. Any number of processes may have one data folder open.
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+struct Shared {
+    config: Config,
+    fs: FileSystem,
+    extensions: Registry,
+    optimizer: Optimizer,
+    footers: FooterCache,
+    scratch: Scratch,
+    closing: CancellationToken,
+    runtime: QueryRuntime,
+}
+
+/// The last handle on an engine may be dropped inside a task, where a runtime cannot wait.
+struct QueryRuntime {
+    runtime: Option<Runtime>,
+    handle: Handle,
+}
+
+impl Drop for QueryRuntime {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+impl QueryRuntime {
+    fn start(threads: usize) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(threads)
+            .max_blocking_threads(BLOCKING_THREADS)
+            .thread_name("skep-query")
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build()?;
+        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+    }
+}
+
+impl Engine {
+    pub async fn open(mut config: Config, extensions: Vec<Extension>) -> Result<Self> {
+        for (key, value) in &config.settings {
+            settings::check(key, value)?;
+        }
+        config.threads = config.threads.max(1);
+        let extensions = Registry::new(extensions)?;
+        let name_nodes = config.name_nodes.clone();
+        let fs = skep_fs::Config { name_nodes, ..skep_fs::Config::new(&config.data) };
+        let fs = FileSystem::open(fs).await?;
+        let scratch = Scratch::create(fs.metastore().folder())?;
+        temporary::drop_abandoned(&fs, &scratch).await?;
+
+        let footer_bytes = config.memory / FOOTER_SHARE;
+        let environment = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(GreedyMemoryPool::new(config.memory - footer_bytes)))
+            .with_temp_file_path(scratch.folder())
+            .with_max_temp_directory_size(u64::MAX)
+            .build_arc()?;
+        let store_url = ObjectStoreUrl::parse(STORE_URL)?;
+        environment.register_object_store(store_url.as_ref(), fs.object_store());
+        Ok(Self(Arc::new(Shared {
+            optimizer: Optimizer::new(environment, config.threads, &extensions),
+            footers: FooterCache::new(footer_bytes),
+            runtime: QueryRuntime::start(config.threads)?,
+            closing: CancellationToken::new(),
+            config,
+            fs,
+            extensions,
+            scratch,
+        })))
+    }
+
+    /// The caller has checked who the user is.
+    pub fn open_session(&self, options: SessionOptions) -> Session {
+        Session::new(self.clone(), options)
+    }
+
+    /// Starts the collection of garbage and the extensions' services, as a server does once.
+    pub fn start_services(&self) {
+        let closing = &self.0.closing;
+        let collection = self.file_system().clone().collect_forever();
+        self.runtime().spawn(closing.clone().run_until_cancelled_owned(collection));
+        for service in self.extensions().all(|e| &e.services) {
+            let (service, host) = (service.clone(), Arc::new(self.clone()));
+            self.runtime().spawn(closing.clone().run_until_cancelled_owned(async move {
+                if let Err(error) = service.run(host).await {
+                    tracing::error!(service = service.name(), %error, "a service has stopped");
+                }
+            }));
+        }
+    }
+
+    /// The extensions' pages, for the HTTP port.
+    pub fn routes(&self) -> axum::Router {
+        self.extensions().all(|e| &e.routes).fold(axum::Router::new(), |router, routes| {
+            router.nest(routes.prefix(), routes.router(Arc::new(self.clone())))
+        })
+    }
+
+    /// Stops the services, drops temporary tables and closes the metastore. Ending without it
+    /// loses nothing: the next start cleans up instead.
+    pub async fn close(&self) {
+        self.0.closing.cancel();
+        temporary::drop_databases_of(self.file_system(), self.scratch().id()).await;
+        self.scratch().remove();
+        self.file_system().close().await;
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    pub fn file_system(&self) -> &FileSystem {
+        &self.0.fs
+    }
+
+    pub fn metastore(&self) -> &Metastore {
+        self.0.fs.metastore()
+    }
+
+    pub(crate) fn extensions(&self) -> &Registry {
+        &self.0.extensions
+    }
+
+    pub(crate) fn optimizer(&self) -> &Optimizer {
+        &self.0.optimizer
+    }
+
+    pub(crate) fn footers(&self) -> &FooterCache {
+        &self.0.footers
+    }
+
+    pub(crate) fn scratch(&self) -> &Scratch {
+        &self.0.scratch
+    }
+
+    pub(crate) fn runtime(&self) -> &Handle {
+        &self.0.runtime.handle
+    }
+}
+
+#[async_trait]
+impl Host for Engine {
+    async fn connect(&self, user: &str) -> Result<Arc<dyn Connection>> {
+        let known = self.metastore().snapshot().await?.user(user).await?;
+        let admin = known.is_some_and(|user| user.admin);
+        let options = SessionOptions { user: user.into(), admin, ..SessionOptions::default() };
+        Ok(self.open_session(options).connection())
+    }
+
+    fn metastore(&self) -> &Metastore {
+        self.0.fs.metastore()
+    }
+}

@@ -1,0 +1,306 @@
+//! One client's user, database, settings and temporary objects.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use chrono::Utc;
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use skep_analyzer::{Macro, Parameter};
+use skep_extension::{Connection, ResultSet, SYSTEM_DATABASE};
+use skep_metastore::Metastore;
+use skep_model::{
+    DEFAULT_DATABASE, HiveType, Properties, QueryContext, Quoting, Result, Table, bail,
+};
+
+use crate::execution::{Description, Execution, joined};
+use crate::temporary::Temporaries;
+use crate::transform::Resources;
+use crate::{CallerFiles, Engine, Monitor, settings, statement, variables};
+
+/// Who a session is for.
+#[derive(Clone, Default)]
+pub struct SessionOptions {
+    pub user: String,
+    /// Whether the user may reach the server's own files and programs.
+    pub admin: bool,
+    pub quoting: Quoting,
+    /// What `${env:...}` reads. Only `skep sql` has one to give; the server's own is never used.
+    pub environment: Properties,
+    /// The files that LOCAL means. `None` is the server's own.
+    pub files: Option<Arc<dyn CallerFiles>>,
+}
+
+/// Clones are the same session. Its temporary tables go when the last clone does.
+#[derive(Clone)]
+pub struct Session(Arc<Shared>);
+
+struct Shared {
+    engine: Engine,
+    options: SessionOptions,
+    /// What RESET goes back to.
+    initial_settings: Arc<Properties>,
+    temporaries: Temporaries,
+    state: RwLock<State>,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub database: String,
+    pub settings: Arc<Properties>,
+    /// `hivevar:` and `system:` variables, with their prefixes.
+    pub variables: Properties,
+    pub macros: BTreeMap<String, Arc<Macro>>,
+    /// The class of each temporary function.
+    pub functions: Properties,
+    pub resources: Resources,
+    /// Between BEGIN and its end, the number of statements that have been committed.
+    pub transaction: Option<usize>,
+}
+
+impl Session {
+    pub(crate) fn new(engine: Engine, options: SessionOptions) -> Self {
+        let mut settings = engine.config().settings.clone();
+        if options.quoting == Quoting::Standard {
+            settings.insert(settings::QUOTING.into(), "standard".into());
+        }
+        let settings = Arc::new(settings);
+        let state = State {
+            database: DEFAULT_DATABASE.into(),
+            settings: settings.clone(),
+            ..State::default()
+        };
+        Self(Arc::new(Shared {
+            temporaries: Temporaries::new(engine.clone()),
+            engine,
+            options,
+            initial_settings: settings,
+            state: RwLock::new(state),
+        }))
+    }
+
+    /// Starts one statement, which may end with a semicolon.
+    pub fn execute(&self, sql: impl Into<String>, parameters: Vec<Parameter>) -> Execution {
+        let monitor = Monitor::default();
+        let statement = statement::run(self.clone(), sql.into(), parameters, monitor.clone());
+        let timeout = settings::timeout(&self.state().settings);
+        Execution::spawn(self.engine().runtime(), monitor, timeout, statement)
+    }
+
+    /// The types of a statement's parameters and result. `types` holds those that the client gave.
+    pub async fn describe(
+        &self,
+        sql: impl Into<String>,
+        types: Vec<Option<HiveType>>,
+    ) -> Result<Description> {
+        let description = statement::describe(self.clone(), sql.into(), types);
+        joined(self.engine().runtime().spawn(description).await)
+    }
+
+    /// Does what `SET key=value` does, with no substitution in the value. The key may start with
+    /// `hivevar:`, `hiveconf:` or `system:`.
+    pub fn set(&self, key: &str, value: &str) -> Result<()> {
+        match Key::of(key) {
+            Key::Variable(name) => _ = self.state_mut().variables.insert(name, value.into()),
+            Key::Environment(_) => bail!(Invalid, "env:* variables cannot be set"),
+            Key::ConformingStrings => {
+                if self.setting(key).is_none_or(|truth| !truth.eq_ignore_ascii_case(value)) {
+                    bail!(Unsupported, "{key} follows {}: set that instead", settings::QUOTING);
+                }
+            }
+            Key::Setting(key) => {
+                settings::check(key, value)?;
+                Arc::make_mut(&mut self.state_mut().settings).insert(key.into(), value.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// What `SET key` shows: the value that has been set, or else the default.
+    pub fn setting(&self, key: &str) -> Option<String> {
+        let state = self.state();
+        let value = match Key::of(key) {
+            Key::Setting(settings::TIME_ZONE) => Some(settings::time_zone(&state.settings)),
+            key => self.look_up(&state, key),
+        };
+        value.map(str::to_owned)
+    }
+
+    fn look_up<'a>(&'a self, state: &'a State, key: Key) -> Option<&'a str> {
+        match key {
+            Key::Variable(name) => state.variables.get(&name).map(String::as_str),
+            Key::Environment(name) => self.0.options.environment.get(name).map(String::as_str),
+            Key::ConformingStrings => match settings::quoting(&state.settings) {
+                Quoting::Standard => Some("on"),
+                Quoting::Hive | Quoting::HiveQuotedNames => Some("off"),
+            },
+            Key::Setting(key) => settings::value(&state.settings, key),
+        }
+    }
+
+    /// Puts `keys` back as they were when the session began, or with none, every setting.
+    pub(crate) fn reset(&self, keys: &[String]) {
+        let mut state = self.state_mut();
+        if keys.is_empty() {
+            state.settings = self.0.initial_settings.clone();
+        }
+        for key in keys {
+            match Key::of(key) {
+                Key::Variable(name) => _ = state.variables.remove(&name),
+                Key::Setting(key) => {
+                    let settings = Arc::make_mut(&mut state.settings);
+                    match self.0.initial_settings.get(key) {
+                        Some(value) => settings.insert(key.into(), value.clone()),
+                        None => settings.remove(key),
+                    };
+                }
+                Key::Environment(_) | Key::ConformingStrings => {}
+            }
+        }
+    }
+
+    /// The text with its variables replaced, as [`Self::execute`] would read it.
+    pub fn substitute<'t>(&self, text: &'t str) -> Result<Cow<'t, str>> {
+        let state = self.state();
+        if settings::quoting(&state.settings) == Quoting::Standard
+            || !settings::flag(&state.settings, "hive.variable.substitute")
+        {
+            return Ok(text.into());
+        }
+        let depth = settings::count(&state.settings, "hive.variable.substitute.depth");
+        variables::substitute(text, depth, |name| match Key::of(name) {
+            Key::Setting(_) | Key::ConformingStrings if !name.starts_with("hiveconf:") => {
+                self.look_up(&state, Key::Variable(format!("hivevar:{name}")))
+            }
+            key => self.look_up(&state, key),
+        })
+    }
+
+    pub async fn use_database(&self, name: &str) -> Result<()> {
+        let name = name.to_lowercase();
+        let snapshot = self.engine().metastore().snapshot().await?;
+        if name != SYSTEM_DATABASE && snapshot.database(&name).await?.is_none() {
+            bail!(UnknownDatabase, "Database does not exist: {name}");
+        }
+        self.state_mut().database = name;
+        Ok(())
+    }
+
+    /// The names of all databases, in order.
+    pub async fn databases(&self) -> Result<Vec<String>> {
+        let databases = self.engine().metastore().snapshot().await?.databases().await?;
+        let names = databases.iter().map(|database| database.name.clone());
+        Ok(names.filter(|name| !crate::temporary::is_hidden(name)).collect())
+    }
+
+    /// A database's tables and views by name, with this session's temporary ones.
+    pub async fn tables(&self, database: &str) -> Result<Vec<Arc<Table>>> {
+        let snapshot = self.engine().metastore().snapshot().await?;
+        let mut tables = snapshot.tables(database).await?;
+        if let Some(hidden) = self.temporaries().existing_database(database) {
+            for table in snapshot.tables(&hidden).await? {
+                let name = crate::temporary::visible_name(&table.name);
+                tables.push(Arc::new(Table { name, ..Table::clone(&table) }));
+            }
+        }
+        if database == SYSTEM_DATABASE {
+            let system_tables = self.engine().extensions().all(|e| &e.system_tables);
+            tables.extend(system_tables.map(|table| crate::system::definition(table.as_ref())));
+        }
+        let by_name = tables.into_iter().map(|table| (table.name.name.clone(), table));
+        Ok(by_name.collect::<BTreeMap<_, _>>().into_values().collect())
+    }
+
+    /// What a statement that started now would mean by its names, dates and casts.
+    pub fn query_context(&self) -> QueryContext {
+        let state = self.state();
+        QueryContext {
+            user: self.user().into(),
+            database: state.database.clone(),
+            version: settings::version(&state.settings),
+            time_zone: settings::time_zone(&state.settings).into(),
+            now: Utc::now(),
+            settings: state.settings.clone(),
+        }
+    }
+
+    pub fn quoting(&self) -> Quoting {
+        settings::quoting(&self.state().settings)
+    }
+
+    /// Whether a BEGIN has not yet been ended. Each statement commits by itself all the same.
+    pub fn in_transaction(&self) -> bool {
+        self.state().transaction.is_some()
+    }
+
+    pub fn user(&self) -> &str {
+        &self.0.options.user
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.0.engine
+    }
+
+    pub(crate) fn options(&self) -> &SessionOptions {
+        &self.0.options
+    }
+
+    pub(crate) fn temporaries(&self) -> &Temporaries {
+        &self.0.temporaries
+    }
+
+    /// This session, as extensions see it.
+    pub(crate) fn connection(&self) -> Arc<dyn Connection> {
+        Arc::new(self.clone())
+    }
+
+    pub(crate) fn state(&self) -> RwLockReadGuard<'_, State> {
+        self.0.state.read()
+    }
+
+    pub(crate) fn state_mut(&self) -> RwLockWriteGuard<'_, State> {
+        self.0.state.write()
+    }
+}
+
+/// What the name in a SET or a `${...}` refers to.
+enum Key<'a> {
+    Variable(String),
+    Environment(&'a str),
+    /// PostgreSQL's drivers quote values by this, so it always tells the truth.
+    ConformingStrings,
+    Setting(&'a str),
+}
+
+impl<'a> Key<'a> {
+    fn of(key: &'a str) -> Self {
+        match key.split_once(':') {
+            Some(("hivevar" | "system", _)) => Self::Variable(key.into()),
+            Some(("env", name)) => Self::Environment(name),
+            Some(("hiveconf" | "metaconf", name)) => Self::Setting(name),
+            _ if key == "standard_conforming_strings" => Self::ConformingStrings,
+            _ => Self::Setting(key),
+        }
+    }
+}
+
+#[async_trait]
+impl Connection for Session {
+    async fn run(&self, sql: &str, parameters: &[Option<&str>]) -> Result<ResultSet> {
+        let untyped = |text: &Option<&str>| Parameter { ty: None, text: text.map(str::to_owned) };
+        self.execute(sql, parameters.iter().map(untyped).collect()).collect().await
+    }
+
+    fn context(&self) -> QueryContext {
+        self.query_context()
+    }
+
+    fn is_admin(&self) -> bool {
+        self.0.options.admin
+    }
+
+    fn metastore(&self) -> &Metastore {
+        self.engine().metastore()
+    }
+}

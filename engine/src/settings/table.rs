@@ -1,0 +1,99 @@
+//! Every setting that has an effect, or whose effect Skep lacks and so refuses.
+
+/// The values that a setting takes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Values {
+    Flag,
+    Count,
+    /// A number of seconds, or a number and a unit.
+    Duration,
+    Zone,
+    Text,
+    /// In any case.
+    OneOf(&'static [&'static str]),
+    /// Any value but the default would change results in a way that Skep does not have.
+    Fixed,
+}
+
+#[derive(Debug)]
+pub(crate) struct Setting {
+    pub key: &'static str,
+    pub values: Values,
+    /// Empty if there is none, or if it follows `skep.hive.version`.
+    pub default: &'static str,
+    pub description: &'static str,
+}
+
+pub(crate) const HIVE_VERSION: &str = "skep.hive.version";
+pub(crate) const QUOTING: &str = "skep.quoting";
+pub(crate) const TIME_ZONE: &str = "hive.local.time.zone";
+
+macro_rules! settings {
+    ($($key:expr, $values:expr, $default:literal, $description:literal;)+) => {{
+        use Values::*;
+        &[$(Setting { key: $key, values: $values, default: $default, description: $description }),+]
+    }};
+}
+
+pub(crate) const SETTINGS: &[Setting] = settings! {
+    HIVE_VERSION, OneOf(&["2", "3", "4"]), "4", "Which Hive's answers to give where versions differ";
+    QUOTING, OneOf(&["hive", "standard"]), "hive", "Whether double quotes make a string or a name; `standard` on the PostgreSQL port";
+    TIME_ZONE, Zone, "LOCAL", "The session's time zone; `LOCAL` is the machine's";
+    "hive.variable.substitute", Flag, "true", "Whether `${...}` is replaced in statements";
+    "hive.variable.substitute.depth", Count, "40", "How deeply variables may refer to variables";
+    "hive.query.timeout.seconds", Duration, "0s", "Cancels a statement that runs for longer; 0 is no limit";
+
+    "hive.default.nulls.last", Flag, "", "NULLs sort last in ascending order";
+    "hive.strict.timestamp.conversion", Flag, "", "Refuses casts between numbers and dates or timestamps";
+    "hive.int.timestamp.conversion.in.seconds", Flag, "false", "An integer cast to a timestamp counts seconds";
+    "hive.datetime.formatter", OneOf(&["DATETIME", "SIMPLE"]), "", "Which of Java's date pattern languages functions use";
+    "hive.groupby.position.alias", Flag, "false", "A number in GROUP BY is a column's position";
+    "hive.orderby.position.alias", Flag, "true", "A number in ORDER BY is a column's position";
+    "hive.groupby.orderby.position.alias", Flag, "false", "Turns on both of those";
+    "hive.support.quoted.identifiers", OneOf(&["column", "none", "standard"]), "column", "With `none`, a name in backticks is a regular expression; with `standard`, double quotes make a name";
+    "hive.resultset.use.unique.column.names", Flag, "true", "HiveServer2 puts a table's alias before a column's name";
+    "hive.cli.print.header", Flag, "false", "`skep sql` prints column names";
+
+    "hive.exec.dynamic.partition", Flag, "true", "Allows dynamic partitions";
+    "hive.exec.dynamic.partition.mode", Text, "nonstrict", "With `strict`, an insert needs one static partition value";
+    "hive.exec.max.dynamic.partitions", Count, "1000", "The most partitions that one insert may write";
+    "hive.exec.max.created.files", Count, "100000", "The most files that one insert may write";
+    "hive.exec.default.partition.name", Text, "__HIVE_DEFAULT_PARTITION__", "The folder name for a NULL or empty partition value";
+    "hive.error.on.empty.partition", Flag, "false", "An insert with dynamic partitions fails if it has no rows";
+    "hive.insert.into.external.tables", Flag, "true", "Allows INSERT INTO an external table";
+    "hive.fileformat.check", Flag, "true", "LOAD DATA refuses files of another format";
+    "hive.strict.checks.bucketing", Flag, "true", "LOAD DATA sorts rows into buckets, unless the files have buckets' names";
+    "hive.exec.compress.output", Flag, "false", "Compresses text, sequence, RC and Avro files";
+
+    "hive.default.fileformat", OneOf(&["TextFile", "SequenceFile", "RCFile", "ORC", "Parquet", "Avro"]), "TextFile", "The format of a table without STORED AS";
+    "hive.exec.drop.ignorenonexistent", Flag, "true", "Dropping what does not exist is not an error";
+
+    "hive.exec.script.allow.partial.consumption", Flag, "false", "A TRANSFORM program may end without reading all its input";
+
+    "hive.transform.escape.input", Fixed, "false", "Use ROW FORMAT DELIMITED with ESCAPED BY instead";
+    "hive.script.serde", Fixed, "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe", "Use ROW FORMAT SERDE instead";
+    "hive.script.recordreader", Fixed, "org.apache.hadoop.hive.ql.exec.TextRecordReader", "Programs write lines";
+    "hive.script.recordwriter", Fixed, "org.apache.hadoop.hive.ql.exec.TextRecordWriter", "Programs read lines";
+    "hive.exec.script.wrapper", Fixed, "", "Put the wrapper in the USING command instead";
+    "hive.exec.rowoffset", Fixed, "false", "There is no ROW__OFFSET__INSIDE__BLOCK";
+    "hive.compat", Fixed, "0.12", "Dividing integers gives a double";
+};
+
+/// The second words of Hive's own keys. The rest of such a key is not checked: Hive has well over
+/// a thousand that only tune it.
+pub(crate) const HIVE_FAMILIES: &str = "acid added additional alias allow analyze archive arrow \
+    async ats auto autogen aux avro basic binary blobstore cache cardinality cbo classloader cli \
+    client cluster compaction compactor compat compute concatenate conf constraint convert count \
+    counters create ctas current datetime ddl debug decode default describe direct disable display \
+    distcp downloaded driver druid enforce entity error exec execution exim explain extend external \
+    fetch file fileformat groupby hadoop hash hashtable hbase hcatalog hdfs heap heartbeat \
+    hmshandler hook hwi iceberg ignore in index input insert int intermediate io jar jdbc jobname \
+    join kudu lazysimple legacy limit lineage llap load local localize lock lockmgr locks log log4j \
+    map mapjoin mapper mapred masking materializedview max merge metadata metastore mm mr msck \
+    multi multigroupby mv new notification optimize orc order orderby outerjoin output parquet plan \
+    ppd prewarm privilege ptf qtest query querylog ranger reloadable remove reorder repl resource \
+    resultset rework rewrite root rpc sample scheduled scratch scratchdir script security semantic \
+    serde2 serdes server server2 service session shims skewjoin smbjoin spark split splits ssl \
+    stageid start stats streaming strict support syslog table task test testing tez thrift timedout \
+    transactional transform transpose trigger txn typecheck udtf unlock use user users variable \
+    vectorized warehouse write writeset xprod zookeeper";

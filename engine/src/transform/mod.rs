@@ -1,0 +1,130 @@
+//! TRANSFORM, MAP and REDUCE: rows streamed through a program, as lines.
+//!
+//! One process takes all the rows, in order, as with one reducer in Hive. It runs without a shell,
+//! in the folder of the session's added files.
+
+mod process;
+mod resources;
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::Result as PlanResult;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, InputDistributionRequirements,
+    Partitioning, PlanProperties,
+};
+use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
+use skep_analyzer::Transform;
+use skep_model::{Result, error};
+
+use crate::context::Context;
+use process::Program;
+pub(crate) use resources::{Resources, change_resources};
+
+/// Refuses a plan that runs a program, even within a view, unless the user may.
+pub(crate) fn authorize(context: &Context, plan: &LogicalPlan) -> Result<()> {
+    if !context.session.options().admin {
+        plan.apply_with_subqueries(|node| {
+            if let LogicalPlan::Extension(extension) = node
+                && extension.node.as_any().is::<Transform>()
+            {
+                context.require_admin("TRANSFORM")?;
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+    }
+    Ok(())
+}
+
+pub(crate) struct TransformPlanner;
+
+#[async_trait]
+impl ExtensionPlanner for TransformPlanner {
+    async fn plan_extension(
+        &self,
+        _: &dyn PhysicalPlanner,
+        node: &dyn UserDefinedLogicalNode,
+        _: &[&LogicalPlan],
+        inputs: &[Arc<dyn ExecutionPlan>],
+        _: &dyn Session,
+        _: &PhysicalPlanningContext,
+    ) -> PlanResult<Option<Arc<dyn ExecutionPlan>>> {
+        let Some(node) = node.as_any().downcast_ref::<Transform>() else { return Ok(None) };
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(node.schema.inner().clone()),
+            Partitioning::UnknownPartitioning(1),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Ok(Some(Arc::new(TransformExec {
+            program: Arc::new(Program::new(node)?),
+            input: inputs[0].clone(),
+            properties: Arc::new(properties),
+        })))
+    }
+}
+
+#[derive(Clone, Debug)]
+struct TransformExec {
+    program: Arc<Program>,
+    input: Arc<dyn ExecutionPlan>,
+    properties: Arc<PlanProperties>,
+}
+
+impl DisplayAs for TransformExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "TransformExec: {}", self.program.command())
+    }
+}
+
+impl ExecutionPlan for TransformExec {
+    fn name(&self) -> &str {
+        "TransformExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
+        InputDistributionRequirements::new(vec![Distribution::SinglePartition])
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> PlanResult<TreeNodeRecursion>,
+    ) -> PlanResult<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> PlanResult<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(Self { input: children.remove(0), ..Self::clone(&self) }))
+    }
+
+    fn execute(&self, _: usize, task: Arc<TaskContext>) -> PlanResult<SendableRecordBatchStream> {
+        let context = task.session_config().get_extension::<Context>();
+        let context = context.ok_or_else(|| error!(Internal, "TRANSFORM outside a statement"))?;
+        let (program, input) = (self.program.clone(), self.input.execute(0, task)?);
+        let mut output = RecordBatchReceiverStream::builder(self.schema(), 2);
+        let sender = output.tx();
+        output.spawn(async move { Ok(program.run(&context, input, sender).await?) });
+        Ok(output.build())
+    }
+}

@@ -1,0 +1,283 @@
+//! Where a query's rows go, and running the query into files there.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::SortOptions;
+use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Projection, binary_expr, lit};
+use datafusion::physical_expr::expressions::Column as PhysicalColumn;
+use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use parking_lot::Mutex;
+use skep_expr::Typed;
+use skep_expr::hash::{Bucketing, hash};
+use skep_formats::Format;
+use skep_fs::{FileWriter, Location, ReadLease, Snapshot};
+use skep_metastore::PartitionValues;
+use skep_model::{Buckets, Partition, Result, StorageFormat, Table, bail, error};
+use tokio::task::JoinSet;
+
+use super::files::FileSet;
+use super::staged::{Mode, Staged};
+use crate::context::Context;
+use crate::execution::joined;
+use crate::{partitions, scan, settings};
+
+const MAX_PARTITIONS: &str = "hive.exec.max.dynamic.partitions";
+const MAX_FILES: &str = "hive.exec.max.created.files";
+
+/// A directory that rows go to.
+pub(super) struct Place {
+    /// As it is to be once they are there.
+    pub partition: Partition,
+    /// As the statement found it.
+    pub found: Option<Partition>,
+    pub directory: Location,
+    pub format: Format,
+}
+
+/// Takes a table's data columns, then the partition columns that have no static value.
+pub(super) struct Sink {
+    context: Context,
+    table: Arc<Table>,
+    /// `None` if the table is not in the catalog: it is being created, or stands for a directory.
+    table_id: Option<i64>,
+    static_values: PartitionValues,
+    mode: Mode,
+    lease: ReadLease,
+    format: Format,
+    found: HashMap<PartitionValues, Partition>,
+    /// The formats of those partitions in `found` that differ from the table.
+    other_formats: Vec<(StorageFormat, Result<Format>)>,
+    places: Mutex<BTreeMap<PartitionValues, Arc<Place>>>,
+    file_count: AtomicUsize,
+}
+
+impl Sink {
+    /// A sink for a table that is not in the catalog.
+    pub async fn unlisted(
+        context: &Context,
+        snapshot: &Snapshot,
+        table: Arc<Table>,
+    ) -> Result<Self> {
+        Ok(Self {
+            format: scan::format_of(context, snapshot, &table, &table.format, &table.columns)
+                .await?,
+            context: context.clone(),
+            table,
+            table_id: None,
+            static_values: Vec::new(),
+            mode: Mode::Overwrite,
+            lease: snapshot.lease(),
+            found: HashMap::new(),
+            other_formats: Vec::new(),
+            places: Mutex::default(),
+            file_count: AtomicUsize::new(0),
+        })
+    }
+
+    pub async fn new(
+        context: &Context,
+        snapshot: &Snapshot,
+        table: Arc<Table>,
+        static_values: &[Option<String>],
+        mode: Mode,
+    ) -> Result<Self> {
+        let stored = static_values.iter().zip(&table.partition_columns).map(|(text, column)| {
+            let text = partitions::stored_value(&context.query, text.as_deref())?;
+            Some(partitions::canonical(&column.ty, text))
+        });
+        let mut sink = Self {
+            table_id: Some(snapshot.table_id(&table.name).await?),
+            static_values: stored.collect(),
+            mode,
+            ..Self::unlisted(context, snapshot, table.clone()).await?
+        };
+        if table.partition_columns.is_empty() {
+            return Ok(sink);
+        }
+        for partition in snapshot.partitions(&table.name, &sink.static_values).await? {
+            let storage = &partition.format;
+            if *storage != table.format && sink.other_formats.iter().all(|(s, _)| s != storage) {
+                let format = scan::format_of(context, snapshot, &table, storage, &table.columns);
+                sink.other_formats.push((storage.clone(), format.await));
+            }
+            sink.found.insert(partition.values.clone(), partition);
+        }
+        Ok(sink)
+    }
+
+    /// The number of columns that go into files.
+    pub fn width(&self) -> usize {
+        self.table.columns.len()
+    }
+
+    pub fn is_bucketed(&self) -> bool {
+        self.table.buckets.is_some()
+    }
+
+    pub fn is_dynamic(&self) -> bool {
+        self.static_values.len() < self.table.partition_columns.len()
+    }
+
+    pub fn has_static_partition(&self) -> bool {
+        self.found.contains_key(&self.static_values)
+    }
+
+    pub fn memory_per_thread(&self) -> usize {
+        let config = self.context.engine().config();
+        config.memory / 4 / config.threads
+    }
+
+    pub fn partition_of(&self, batch: &RecordBatch, row: usize) -> Result<PartitionValues> {
+        let dynamic = &self.table.partition_columns[self.static_values.len()..];
+        let mut values = self.static_values.clone();
+        for (column, array) in dynamic.iter().zip(&batch.columns()[self.width()..]) {
+            values.push(partitions::value_of(&self.context.query, array, &column.ty, row)?);
+        }
+        Ok(values)
+    }
+
+    /// The one place of a sink that is not dynamic.
+    pub fn static_place(&self) -> Result<Arc<Place>> {
+        self.place(&self.static_values)
+    }
+
+    pub fn place(&self, values: &PartitionValues) -> Result<Arc<Place>> {
+        let mut places = self.places.lock();
+        if let Some(place) = places.get(values) {
+            return Ok(place.clone());
+        }
+        let limit = settings::count(&self.context.query.settings, MAX_PARTITIONS);
+        if self.is_dynamic() && places.len() >= limit && !matches!(self.mode, Mode::Replace(_)) {
+            let name = &self.table.name;
+            return Err(error!(
+                Limit,
+                "The insert writes over {limit} dynamic partitions of {name}"
+            )
+            .with_hint(format!("check the order of its columns, or raise {MAX_PARTITIONS}")));
+        }
+        let place = Arc::new(self.new_place(values)?);
+        places.insert(values.clone(), place.clone());
+        Ok(place)
+    }
+
+    fn new_place(&self, values: &PartitionValues) -> Result<Place> {
+        let Table { partition_columns, columns, .. } = self.table.as_ref();
+        let name = partitions::name(&self.context.query, partition_columns, values);
+        let found = self.found.get(values).cloned();
+        let mut partition = found.clone().unwrap_or(Partition {
+            values: values.clone(),
+            location: partitions::table_directory(&self.table)?.join(&name).into(),
+            format: self.table.format.clone(),
+            columns: columns.clone(),
+            created: self.context.query.now.timestamp(),
+        });
+        if matches!(self.mode, Mode::Overwrite) {
+            partition.format = self.table.format.clone();
+        } else if needs_its_own_types(&partition, &self.table) {
+            return Err(error!(Invalid, "Partition {name} has files with other column types")
+                .with_hint("rewrite it first: INSERT OVERWRITE it from itself"));
+        }
+        partition.columns = columns.clone();
+        let other = self.other_formats.iter().find(|(storage, _)| *storage == partition.format);
+        let format = other.map_or(Ok(self.format.clone()), |(_, format)| format.clone())?;
+        Ok(Place { directory: partition.location.parse()?, partition, found, format })
+    }
+
+    pub fn create_file(&self, place: &Place) -> Result<FileWriter> {
+        let limit = settings::count(&self.context.query.settings, MAX_FILES);
+        if self.file_count.fetch_add(1, Ordering::Relaxed) >= limit {
+            bail!(Limit, "The statement writes more than {limit} files ({MAX_FILES})");
+        }
+        self.context.fs().create(&place.directory)
+    }
+
+    /// A write of no files yet. An overwrite empties its static partition even so.
+    pub fn staged(&self) -> Result<Staged> {
+        let mut staged =
+            Staged::new(self.table.clone(), self.table_id, self.mode.clone(), self.lease.clone());
+        if !self.is_dynamic() {
+            staged.add(self.static_place()?, None);
+        }
+        Ok(staged)
+    }
+
+    /// Plans `rows` so that each of the plan's partitions can be written by itself.
+    pub async fn plan(&self, rows: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        let Some(buckets) = &self.table.buckets else { return self.context.plan(rows).await };
+        let mut plan = self.context.plan(self.with_bucket_column(rows, buckets)?).await?;
+        let schema = plan.schema();
+        let column = |index: usize| -> Arc<dyn PhysicalExpr> {
+            Arc::new(PhysicalColumn::new(schema.field(index).name(), index))
+        };
+        let threads = plan.output_partitioning().partition_count();
+        if threads > 1 {
+            let by_bucket = Partitioning::Hash(vec![column(schema.fields().len() - 1)], threads);
+            plan = Arc::new(RepartitionExec::try_new(plan, by_bucket)?);
+        }
+        let keys = buckets.sorted_by.iter().map(|key| {
+            let options = SortOptions { descending: key.descending, nulls_first: !key.descending };
+            Ok(PhysicalSortExpr::new(column(self.column_index(&key.name)?), options))
+        });
+        Ok(match LexOrdering::new(keys.collect::<Result<Vec<_>>>()?) {
+            Some(order) => Arc::new(SortExec::new(order, plan).with_preserve_partitioning(true)),
+            None => plan,
+        })
+    }
+
+    fn with_bucket_column(&self, rows: LogicalPlan, buckets: &Buckets) -> Result<LogicalPlan> {
+        let mut exprs: Vec<_> = rows.schema().columns().into_iter().map(Expr::from).collect();
+        let keys = buckets.columns.iter().map(|name| {
+            let index = self.column_index(name)?;
+            Ok(Typed::new(exprs[index].clone(), self.table.columns[index].ty.clone()))
+        });
+        let version = match self.table.properties.get("bucketing_version") {
+            Some(version) if version == "2" => Bucketing::V2,
+            _ => Bucketing::V1,
+        };
+        let code = hash(keys.collect::<Result<_>>()?, version).expr;
+        let count = i32::try_from(buckets.count).unwrap_or(i32::MAX);
+        let bucket = binary_expr(code, Operator::BitwiseAnd, lit(i32::MAX)) % lit(count);
+        exprs.push(bucket.alias("#bucket"));
+        Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(rows))?))
+    }
+
+    fn column_index(&self, name: &str) -> Result<usize> {
+        let index = self.table.columns.iter().position(|column| column.name == name);
+        index
+            .ok_or_else(|| error!(UnknownColumn, "{} has no bucket column {name}", self.table.name))
+    }
+
+    /// Runs a plan from [`Self::plan`], with a writer for each of its partitions.
+    pub async fn run(self, plan: Arc<dyn ExecutionPlan>) -> Result<Staged> {
+        let mut staged = self.staged()?;
+        let sink = Arc::new(self);
+        let task_context = sink.context.task_context();
+        let mut writers = JoinSet::new();
+        for number in 0..plan.output_partitioning().partition_count() {
+            let consumer = MemoryConsumer::new("file writer").with_can_spill(true);
+            let memory = consumer.register(task_context.memory_pool());
+            let input = plan.execute(number, task_context.clone())?;
+            writers.spawn(FileSet::new(sink.clone(), number, memory).write(input));
+        }
+        while let Some(written) = writers.join_next().await {
+            let (files, rows) = joined(written)?;
+            staged.rows += rows;
+            files.into_iter().for_each(|(place, file)| staged.add(place, Some(file)));
+        }
+        Ok(staged)
+    }
+}
+
+/// Hive's binary row formats do not record their types, so such files cannot share a partition
+/// with files of other types.
+fn needs_its_own_types(partition: &Partition, table: &Table) -> bool {
+    partition.format.serde.contains("LazyBinary")
+        && partition.columns.iter().zip(&table.columns).any(|(old, new)| old.ty != new.ty)
+}
