@@ -39,16 +39,23 @@ pub struct Udf {
     name: &'static str,
     kernel: Kernel,
     volatile: bool,
+    strict: bool,
 }
 
 impl Udf {
     pub const fn new(name: &'static str, kernel: Kernel) -> Self {
-        Self { name, kernel, volatile: false }
+        Self { name, kernel, volatile: false, strict: false }
     }
 
     /// Runs for every row even when all arguments are constant, and is never folded.
     pub const fn volatile(mut self) -> Self {
         self.volatile = true;
+        self
+    }
+
+    /// Gives NULL if any argument is NULL, so a filter on it can make an outer join an inner one.
+    pub const fn strict(mut self) -> Self {
+        self.strict = true;
         self
     }
 
@@ -109,6 +116,10 @@ impl ScalarUDFImpl for Instance {
     // Plans find columns by this name, so calls that differ only in type must differ in it.
     fn schema_name(&self, args: &[Expr]) -> DataFusionResult<String> {
         Ok(format!("{}({})::{}", self.udf.name, schema_name_from_exprs(args)?, self.result_type))
+    }
+
+    fn is_strict(&self) -> bool {
+        self.udf.strict
     }
 
     fn signature(&self) -> &Signature {

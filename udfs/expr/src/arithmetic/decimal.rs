@@ -16,10 +16,11 @@ use crate::{Args, Options, Typed, Udf};
 /// The digits of fraction that a result keeps, however many it needs before the point.
 const LEAST_ADJUSTED_SCALE: u8 = 6;
 
-const ADD: Udf = Udf::new("decimal_add", |args| Ok(sum(args, |right| right)));
-const SUBTRACT: Udf = Udf::new("decimal_subtract", |args| Ok(sum(args, i128::wrapping_neg)));
-const MULTIPLY: Udf = Udf::new("decimal_multiply", |args| Ok(multiply(args)));
-const DIVIDE: Udf = Udf::new("decimal_divide", |args| Ok(divide(args)));
+const ADD: Udf = Udf::new("decimal_add", |args| Ok(sum(args, |right| right))).strict();
+const SUBTRACT: Udf =
+    Udf::new("decimal_subtract", |args| Ok(sum(args, i128::wrapping_neg))).strict();
+const MULTIPLY: Udf = Udf::new("decimal_multiply", |args| Ok(multiply(args))).strict();
+const DIVIDE: Udf = Udf::new("decimal_divide", |args| Ok(divide(args))).strict();
 const MODULO: Udf = Udf::new("decimal_modulo", |args| Ok(modulo(args)));
 
 pub(super) fn apply(

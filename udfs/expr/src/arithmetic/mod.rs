@@ -49,7 +49,7 @@ macro_rules! by_result_type {
     };
 }
 
-const DIVIDE: Udf = Udf::new("divide", by_result_type!(divide, Float64 => Float64Type));
+const DIVIDE: Udf = Udf::new("divide", by_result_type!(divide, Float64 => Float64Type)).strict();
 const MODULO: Udf =
     Udf::new("modulo", by_result_type!(modulo, Float32 => Float32Type, Float64 => Float64Type));
 // DataFusion's simplifier cancels `a ^ b ^ a` even where `a` is NULL.

@@ -18,7 +18,8 @@ const CAST: Udf = Udf::new("hive_cast", |args| {
     let from = HiveType::from_arrow(args.raw(0).data_type())?;
     let to = args.text(1).value(0).parse()?;
     cast_array(args.raw(0), &from, &to, &Options::from_arg(args, 2)?)
-});
+})
+.strict();
 
 /// An explicit CAST. A no-op if the type is `ty` already. Also converts nested types of like shape.
 pub fn cast(value: Typed, ty: &HiveType, ctx: &QueryContext) -> Result<Typed> {

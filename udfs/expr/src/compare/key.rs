@@ -12,7 +12,7 @@ use skep_model::{HiveType, Result};
 use crate::cast::with_entries;
 use crate::{Typed, Udf};
 
-const KEY: Udf = Udf::new("grouping_key", |args| canonical(args.raw(0)));
+const KEY: Udf = Udf::new("grouping_key", |args| canonical(args.raw(0))).strict();
 
 /// The same value with one zero, one NaN, and map entries in order. A no-op for other types.
 pub fn grouping_key(value: Typed) -> Typed {

@@ -1,0 +1,76 @@
+"""Times a write and an uncached scan of each file format, beside DuckDB where it has the format."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+import events
+from harness import copy_parquet, duck, print_header, print_row, same_rows, scratch, skep, timed
+
+SERDE = "ROW FORMAT SERDE 'org.apache.hadoop.hive.serde2.{}'"
+TYPES = (
+    "{id: BIGINT, user_id: INT, channel: VARCHAR, url: VARCHAR, coupon: VARCHAR, created: VARCHAR, "
+    "signed_up: DATE, amount: 'DECIMAL(12, 2)', score: DOUBLE}"
+)
+TEXT = ("FORMAT csv, DELIMITER '\t', HEADER false", f"read_csv(@, sep='\t', columns={TYPES})")
+
+# The name, the table's clauses, and DuckDB's options for COPY and its reader.
+FORMATS: list[tuple[str, str, tuple[str, str] | None]] = [
+    ("Text", "ROW FORMAT DELIMITED FIELDS TERMINATED BY '\\t'", TEXT),
+    ("Parquet", "STORED AS PARQUET", ("FORMAT parquet", "read_parquet(@)")),
+    ("ORC", "STORED AS ORC", None),
+    ("Avro", "STORED AS AVRO", None),
+    ("SequenceFile", "STORED AS SEQUENCEFILE", None),
+    ("RCFile", "STORED AS RCFILE", None),
+    (
+        "OpenCSV",
+        SERDE.format("OpenCSVSerde"),
+        ("FORMAT csv, HEADER false, FORCE_QUOTE *", f"read_csv(@, columns={TYPES})"),
+    ),
+    ("JSON", SERDE.format("JsonSerDe"), ("FORMAT json", f"read_ndjson(@, columns={TYPES})")),
+]
+
+# Reads every column. OpenCSV makes them all strings.
+SCAN = """SELECT max(cast(id AS BIGINT)), max(cast(user_id AS INT)), max(channel), max(url),
+  max(coupon), max(created), max(signed_up), max(cast(amount AS DOUBLE)), max(cast(score AS DOUBLE))
+FROM {}"""
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--only", nargs="*", help="the names of the formats to time")
+    args = parser.parse_args()
+
+    wrong = []
+    with scratch() as folder, skep(folder / "skep") as server:
+        table, peer = events.write(folder, args.rows), duck()
+        copy_parquet(server, table, "events")
+        peer(f"CREATE VIEW events AS FROM '{table}/*.parquet'")
+        expected = peer(SCAN.format("events"))
+        server("SET skep.cache=false")
+        print_header("ms", "Skep writes", "DuckDB writes", "Skep scans", "DuckDB scans")
+        for name, clauses, like in FORMATS:
+            if args.only and name not in args.only:
+                continue
+            server(f"CREATE TABLE copy {clauses} AS SELECT * FROM events LIMIT 0")
+            write = timed(server, "INSERT OVERWRITE TABLE copy SELECT * FROM events", args.runs)
+            scan = timed(server, SCAN.format("copy"), args.runs)
+            server("DROP TABLE copy")
+            theirs: list[str | float] = ["", ""]
+            if like:
+                file = f"'{folder / 'copy'}'"
+                steps = f"COPY events TO {file} ({like[0]})", SCAN.format(like[1].replace("@", file))
+                theirs = [timed(peer, sql, args.runs).best_ms for sql in steps]
+            print_row(name, write.best_ms, theirs[0], scan.best_ms, theirs[1])
+            if not same_rows(scan.rows, expected):
+                wrong.append(name)
+    if wrong:
+        print(f"The rows read back differ for {', '.join(wrong)}")
+    return 1 if wrong else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
