@@ -180,7 +180,7 @@ impl Context {
     /// Authorizes and optimizes a plan.
     pub async fn plan(&self, plan: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         let plan = self.optimize(plan).await?;
-        let plan = self.engine().optimizer().physical_plan(&plan).await?;
+        let plan = self.engine().optimizer().physical_plan(&plan, &self.query).await?;
         self.monitor.watch(&plan);
         Ok(plan)
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use skep_extension::{Connection, Extension, Host, Registry};
@@ -11,6 +10,7 @@ use skep_formats::FooterCache;
 use skep_fs::{FileSystem, STORE_URL};
 use skep_metastore::Metastore;
 use skep_model::Result;
+use skep_operators::{ColumnCache, Pool};
 use tokio::runtime::{Handle, Runtime};
 use tokio_util::sync::CancellationToken;
 
@@ -24,6 +24,8 @@ const STACK_BYTES: usize = 256 << 20;
 const BLOCKING_THREADS: usize = 128;
 /// The share of memory that holds Parquet and ORC footers.
 const FOOTER_SHARE: usize = 32;
+/// The share that decoded columns may have while queries do not need it.
+const CACHE_SHARE: usize = 2;
 
 /// Clones are the same engine. Any number of processes may have one data folder open.
 #[derive(Clone)]
@@ -35,6 +37,7 @@ struct Shared {
     extensions: Registry,
     optimizer: Optimizer,
     footers: FooterCache,
+    cache: Arc<ColumnCache>,
     scratch: Scratch,
     closing: CancellationToken,
     runtime: QueryRuntime,
@@ -81,8 +84,9 @@ impl Engine {
         temporary::drop_abandoned(&fs, &scratch).await?;
 
         let footer_bytes = config.memory / FOOTER_SHARE;
+        let cache = Arc::new(ColumnCache::new(config.memory / CACHE_SHARE));
         let environment = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(GreedyMemoryPool::new(config.memory - footer_bytes)))
+            .with_memory_pool(Arc::new(Pool::new(config.memory - footer_bytes, cache.clone())))
             .with_temp_file_path(scratch.folder())
             .with_max_temp_directory_size(u64::MAX)
             .build_arc()?;
@@ -91,6 +95,7 @@ impl Engine {
         Ok(Self(Arc::new(Shared {
             optimizer: Optimizer::new(environment, config.threads, &extensions),
             footers: FooterCache::new(footer_bytes),
+            cache,
             runtime: QueryRuntime::start(config.threads)?,
             closing: CancellationToken::new(),
             config,
@@ -158,6 +163,10 @@ impl Engine {
 
     pub(crate) fn footers(&self) -> &FooterCache {
         &self.0.footers
+    }
+
+    pub(crate) fn cache(&self) -> &Arc<ColumnCache> {
+        &self.0.cache
     }
 
     pub(crate) fn scratch(&self) -> &Scratch {

@@ -4,6 +4,7 @@
 //! partitions that pass are listed. The files then go under one `FileScanConfig` for each layout
 //! that they have. A statement lists from its one snapshot, and so keeps its files to the end.
 
+mod caching;
 mod prune;
 mod statistics;
 
@@ -29,6 +30,7 @@ use skep_formats::{AVRO_SCHEMA_LITERAL, Format, avro_schema_url};
 use skep_fs::{FileStatus, Location, STORE_URL, Snapshot};
 use skep_metastore::PartitionValues;
 use skep_model::{Column, HiveType, Partition, Result, StorageFormat, Table, error};
+use skep_operators::ScanSource;
 use tokio::sync::OnceCell;
 
 use crate::context::Context;
@@ -152,6 +154,7 @@ impl FileTable {
             let format = self.format(&directories[0].partition).await?;
             let footers = self.context.engine().footers();
             let source = format.source(&self.table.columns, &self.file_constants, footers);
+            let source = Arc::new(ScanSource::new(source, self.caching(&directories)?));
             let files = self.files(&directories)?;
             let bytes = files.iter().map(|file| file.object_meta.size).sum();
             let config = FileScanConfigBuilder::new(ObjectStoreUrl::parse(STORE_URL)?, source)

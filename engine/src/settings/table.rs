@@ -42,6 +42,9 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "hive.variable.substitute", Flag, "true", "Whether `${...}` is replaced in statements";
     "hive.variable.substitute.depth", Count, "40", "How deeply variables may refer to variables";
     "hive.query.timeout.seconds", Duration, "0s", "Cancels a statement that runs for longer; 0 is no limit";
+    "skep.cache", Flag, "true", "Scans use the cache of decoded columns";
+    "skep.optimize.join.order", Flag, "true", "Joins run in the order estimated to be cheapest, not as written";
+    "skep.optimize.join.filters", Flag, "true", "Scans drop the rows that a join above them would drop";
 
     "hive.default.nulls.last", Flag, "", "NULLs sort last in ascending order";
     "hive.strict.timestamp.conversion", Flag, "", "Refuses casts between numbers and dates or timestamps";

@@ -7,6 +7,7 @@ mod block;
 mod encode;
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -21,7 +22,7 @@ const MAX_MISSES: usize = 1 << 18;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
     /// Stands for all that decides how the file's bytes become values.
-    pub reading: Arc<str>,
+    pub reading: u128,
     pub file: Arc<Path>,
     pub range: Option<(i64, i64)>,
     pub column: usize,
@@ -61,11 +62,19 @@ pub struct ColumnCache {
     /// Those of the entries, and of the columns being filled.
     bytes: AtomicUsize,
     state: Mutex<State>,
+    hasher: RandomState,
 }
 
 impl ColumnCache {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, room: capacity.into(), bytes: 0.into(), state: Mutex::default() }
+        let (state, hasher) = Default::default();
+        Self { capacity, room: capacity.into(), bytes: 0.into(), state, hasher }
+    }
+
+    /// A keyed hash, too long to collide.
+    pub(crate) fn digest(&self, text: &str) -> u128 {
+        let [high, low] = [0, 1].map(|half| u128::from(self.hasher.hash_one((half, text))));
+        high << 64 | low
     }
 
     pub fn capacity(&self) -> usize {
@@ -173,7 +182,7 @@ mod tests {
 
     /// Reads a column through the cache, and tells whether it was there.
     fn read(cache: &Arc<ColumnCache>, column: usize) -> bool {
-        let key = Key { reading: "".into(), file: Path::from("f").into(), range: None, column };
+        let key = Key { reading: 0, file: Path::from("f").into(), range: None, column };
         let Lookup::Miss(asked) = cache.look_up(&key) else { return true };
         let block = Block::encode(Arc::new(Float64Array::from(vec![0.5; COLUMN_BYTES / 8])));
         if let Some(filling) = Filling::new(cache, key, asked).push(Arc::new(block)) {

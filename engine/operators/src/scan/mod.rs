@@ -34,9 +34,15 @@ use crate::key_set::KeyFilter;
 /// Lets a scan use the cache. Its files must never change under their paths.
 #[derive(Clone, Debug)]
 pub struct Caching {
-    pub cache: Arc<ColumnCache>,
-    /// Differs between any two scans that could get different values from the same bytes.
-    pub reading: Arc<str>,
+    cache: Arc<ColumnCache>,
+    reading: u128,
+}
+
+impl Caching {
+    /// `reading` must differ between two scans that could get different values from the same bytes.
+    pub fn new(cache: &Arc<ColumnCache>, reading: &str) -> Self {
+        Self { cache: Arc::clone(cache), reading: cache.digest(reading) }
+    }
 }
 
 #[derive(Clone)]

@@ -144,11 +144,13 @@ impl Reader {
 
     /// `None` if the range is to be read past the cache.
     fn held(&self, file: &PartitionedFile) -> Option<Held> {
-        let Caching { cache, reading } = self.source.caching.as_ref()?;
+        // A format attaches to a file what else its rows depend on, such as a list of deletions.
+        let caching = self.source.caching.as_ref().filter(|_| file.extensions.is_empty());
+        let Caching { cache, reading } = caching?;
         let (path, range) = (Arc::new(file.path().clone()), file.range.as_ref());
         let (mut held, mut missing) = (Held::default(), Vec::new());
         for &column in &self.stored {
-            let (reading, file) = (Arc::clone(reading), Arc::clone(&path));
+            let (reading, file) = (*reading, Arc::clone(&path));
             let key = Key { reading, file, range: range.map(|r| (r.start, r.end)), column };
             match cache.look_up(&key) {
                 Lookup::Hit(blocks) => held.hits.push((column, blocks)),

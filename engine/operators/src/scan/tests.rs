@@ -51,7 +51,7 @@ impl Stored {
         filters: Vec<Arc<dyn PhysicalExpr>>,
         columns: Vec<usize>,
     ) -> Arc<dyn ExecutionPlan> {
-        let caching = Caching { cache: Arc::clone(cache), reading: "parquet".into() };
+        let caching = Caching::new(cache, "parquet");
         let source =
             ScanSource::new(Arc::new(ParquetSource::new(self.rows.schema())), Some(caching));
         let source = source.try_pushdown_filters(filters, &ConfigOptions::default()).unwrap();
