@@ -3,15 +3,47 @@
 use std::sync::Arc;
 
 use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
+use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::FileSource;
+use datafusion::datasource::table_schema::TableSchema;
 use object_store::{ObjectMeta, ObjectStore};
 use skep_model::{Column, Properties, QueryContext, Result, StorageFormat, bail};
 
-use crate::{FileWriter, FooterCache};
+use crate::compression::Codec;
+use crate::containers::TextFile;
+use crate::file::File;
+use crate::orc::{Orc, acid};
+use crate::parquet::Parquet;
+use crate::scan::{Container, ContainerSource, in_file};
+use crate::settings::Settings;
+use crate::{FileWriter, FooterCache, class, serdes};
 
 /// How the files of one table or partition are read and written. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Format {}
+pub struct Format {
+    kind: Kind,
+    settings: Settings,
+}
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Parquet(Parquet),
+    Orc(Arc<Orc>),
+    /// A format with no footer.
+    Rows(Arc<dyn Container>),
+}
+
+/// What each kind of binary file starts with.
+const MAGICS: [(&str, &[u8]); 6] = [
+    ("parquet", b"PAR1"),
+    ("orc", b"ORC"),
+    ("avro", b"Obj\x01"),
+    ("rcfile", b"RCF\x01"),
+    // Before Hive 0.9, an RCFile claimed to be a SequenceFile.
+    ("rcfile", b"SEQ\x06\x2dorg.apache.hadoop.hive.ql.io.RCFile$KeyBuffer"),
+    ("sequencefile", b"SEQ\x06"),
+];
 
 impl Format {
     /// How much of a file [`Self::check_file`] needs.
@@ -21,49 +53,134 @@ impl Format {
     /// An unknown SerDe or input format is refused by name.
     pub fn resolve(
         storage: &StorageFormat,
-        _table_properties: &Properties,
-        _columns: &[Column],
-        _context: &QueryContext,
+        table_properties: &Properties,
+        columns: &[Column],
+        context: &QueryContext,
     ) -> Result<Self> {
-        bail!(Unsupported, "SerDe {} is not supported", storage.serde)
+        let settings =
+            Settings::new(&storage.serde_properties, table_properties, columns, context)?;
+        let (serde, input) = (storage.serde.as_str(), storage.input_format.as_str());
+        let kind = match input {
+            class::PARQUET_INPUT
+            | "parquet.hive.DeprecatedParquetInputFormat"
+            | "parquet.hive.MapredParquetInputFormat" => Kind::Parquet(Parquet::new(&settings)),
+            class::ORC_INPUT => Kind::Orc(Arc::new(Orc::new(&settings))),
+            class::TEXT_INPUT => {
+                Kind::Rows(Arc::new(TextFile::new(serdes::resolve(serde, &settings)?, &settings)?))
+            }
+            _ => bail!(Unsupported, "input format {input} is not supported"),
+        };
+        let is_own_serde = match kind {
+            Kind::Parquet(_) => serde.ends_with(".ParquetHiveSerDe"),
+            Kind::Orc(_) => serde == class::ORC_SERDE,
+            Kind::Rows(_) => true,
+        };
+        if !is_own_serde {
+            bail!(Unsupported, "SerDe {serde} is not supported with input format {input}");
+        }
+        Ok(Self { kind, settings })
+    }
+
+    fn container(&self) -> Result<Arc<dyn Container>, &Parquet> {
+        match &self.kind {
+            Kind::Parquet(parquet) => Err(parquet),
+            Kind::Orc(orc) => Ok(orc.clone()),
+            Kind::Rows(container) => Ok(container.clone()),
+        }
+    }
+
+    /// `text`, `parquet`, `orc`, `avro`, `sequencefile` or `rcfile`.
+    pub fn name(&self) -> &'static str {
+        self.container().map_or("parquet", |container| container.name())
     }
 
     /// A source for `FileScanConfig`, whose schema is `columns` (the table's, today) and then
     /// `partition_columns`. The config needs no compression type and no expression adapter.
     pub fn source(
         &self,
-        _columns: &[Column],
-        _partition_columns: &[Column],
-        _footers: &FooterCache,
+        columns: &[Column],
+        partition_columns: &[Column],
+        footers: &FooterCache,
     ) -> Arc<dyn FileSource> {
-        unreachable!()
+        let schema = TableSchema::builder(Column::schema(columns))
+            .with_table_partition_cols(Column::schema(partition_columns).fields().clone())
+            .build();
+        match self.container() {
+            Ok(container) => Arc::new(ContainerSource::new(container, columns, schema, footers)),
+            Err(parquet) => parquet.source(columns, schema, footers),
+        }
+    }
+
+    /// Of all the files beneath the folders to scan, those that hold the table's rows. This
+    /// changes the list only if it has the `base_` or `delta_` folders of Hive's transactions.
+    pub async fn live_files(
+        &self,
+        store: &Arc<dyn ObjectStore>,
+        files: Vec<PartitionedFile>,
+        footers: &FooterCache,
+    ) -> Result<Vec<PartitionedFile>> {
+        acid::live_files(store, files, matches!(self.kind, Kind::Orc(_)), footers).await
     }
 
     /// What a file's footer tells of `columns` (the table's). All that is marked exact is exact.
     /// Formats without a footer cost no I/O, and give an estimate of rows from the file's size.
     pub async fn statistics(
         &self,
-        _store: &Arc<dyn ObjectStore>,
-        _file: &ObjectMeta,
-        _columns: &[Column],
-        _footers: &FooterCache,
+        store: &Arc<dyn ObjectStore>,
+        file: &ObjectMeta,
+        columns: &[Column],
+        footers: &FooterCache,
     ) -> Result<Statistics> {
-        unreachable!()
+        let unknown = || Statistics::new_unknown(&Column::schema(columns));
+        let stored = File::new(store, file);
+        let statistics = match &self.kind {
+            _ if file.size == 0 => Ok(unknown().with_num_rows(Precision::Exact(0))),
+            Kind::Parquet(parquet) => parquet.statistics(&stored, columns, footers).await,
+            Kind::Orc(orc) => orc.statistics(stored, columns, footers).await,
+            Kind::Rows(_) => {
+                let is_compressed = matches!(Codec::of_file(file.location.as_ref()), Ok(Some(_)));
+                let bytes = file.size as usize * if is_compressed { 4 } else { 1 };
+                let width = |column: &Column| if column.ty.is_numeric() { 6 } else { 14 };
+                let rows =
+                    bytes.div_ceil(self.settings.columns.iter().map(width).sum::<usize>() + 1);
+                let statistics = unknown().with_num_rows(Precision::Inexact(rows));
+                Ok(statistics.with_total_byte_size(Precision::Inexact(bytes)))
+            }
+        };
+        statistics.map_err(|error| in_file(error, file))
     }
 
     /// Starts one file, of the columns given to [`Self::resolve`].
     pub fn writer(&self) -> Result<FileWriter> {
-        unreachable!()
+        let encoder = self.container().map_or_else(Parquet::encoder, |it| it.encoder())?;
+        Ok(FileWriter::new(encoder, Column::schema(self.settings.columns.iter())))
     }
 
     /// What a written file's name must end with, such as `.gz`. As in Hive, it is often empty.
     pub fn extension(&self) -> &'static str {
-        ""
+        self.container().map_or("", |container| container.extension())
     }
 
     /// Refuses a file given to LOAD DATA that is of another format. `head` is its first
     /// [`Self::HEAD_LENGTH`] bytes, or all of a shorter file.
-    pub fn check_file(&self, _name: &str, _head: &[u8]) -> Result<()> {
+    pub fn check_file(&self, name: &str, head: &[u8]) -> Result<()> {
+        if head.is_empty() || !self.settings.context.flag("hive.fileformat.check", true) {
+            return Ok(());
+        }
+        // Text may well start with "ORC", but does not go on as binary data does.
+        let is_plain = !head.contains(&0) && !head.iter().any(|&byte| byte > 0xF4);
+        let magic = MAGICS.iter().find(|(_, magic)| head.starts_with(magic));
+        let found = match magic {
+            Some(("orc" | "parquet", _)) if is_plain && self.name() == "text" => "text",
+            _ => magic.map_or("text", |(format, _)| format),
+        };
+        if found != self.name() {
+            let expected = self.name();
+            bail!(
+                Invalid,
+                "file {name} is not in the table's format, {expected}: it looks like {found}"
+            );
+        }
         Ok(())
     }
 }

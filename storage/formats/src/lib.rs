@@ -2,16 +2,31 @@
 //!
 //! The engine resolves a table's or a partition's [`StorageFormat`](skep_model::StorageFormat) to
 //! a [`Format`]. That gives the `FileSource` at the leaves of a query's plan, the statistics that
-//! planning uses, and the [`FileWriter`] at the root of an insert. This crate knows files only
-//! through `ObjectStore`, and nothing of the metastore.
+//! planning uses, and the [`FileWriter`] at the root of an insert. This crate reads files
+//! through `ObjectStore` alone, and knows nothing of the metastore.
 //!
 //! As in Hive, a format is a *container* (lines, SequenceFile, RCFile) and a *SerDe* that gives
 //! meaning to its records. ORC, Parquet and Avro are both at once.
 
+mod arrays;
+mod calendar;
 mod catalog;
+mod compression;
+mod containers;
+mod evolution;
+mod file;
 mod footers;
 mod format;
+mod orc;
+mod parquet;
 mod row_codec;
+mod scan;
+mod serdes;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod values;
+mod varint;
 mod writer;
 
 pub use catalog::{AVRO_SCHEMA_LITERAL, avro_schema_url, class, serde_columns, stored_as};

@@ -1,8 +1,9 @@
 //! Batches to the bytes of a file.
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
-use skep_model::Result;
+use skep_model::{Result, error};
 
 /// One format's side of a [`FileWriter`]. It appends the bytes that are final to `out`.
 pub(crate) trait Encoder: Send {
@@ -22,27 +23,36 @@ pub(crate) trait Encoder: Send {
 }
 
 /// Encodes one file. It does no I/O: the file is all the returned bytes, in order.
-pub struct FileWriter(pub(crate) Box<dyn Encoder>);
+pub struct FileWriter {
+    encoder: Box<dyn Encoder>,
+    schema: SchemaRef,
+}
 
 impl FileWriter {
+    pub(crate) fn new(encoder: Box<dyn Encoder>, schema: SchemaRef) -> Self {
+        Self { encoder, schema }
+    }
+
     /// Takes columns by position, in the Arrow types of the format's columns.
     /// Columnar formats return nothing until a row group is full.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<Bytes> {
-        gather(|out| self.0.write(batch, out))
+        let batch = RecordBatch::try_new(self.schema.clone(), batch.columns().to_vec())
+            .map_err(|cause| error!(Internal, "rows do not fit the file's columns: {cause}"))?;
+        gather(|out| self.encoder.write(&batch, out))
     }
 
     /// The memory that the writer holds, for the caller to account for.
     pub fn buffered_bytes(&self) -> usize {
-        self.0.buffered_bytes()
+        self.encoder.buffered_bytes()
     }
 
     /// Gives up that memory, at the cost of a smaller row group.
     pub fn flush(&mut self) -> Result<Bytes> {
-        gather(|out| self.0.flush(out))
+        gather(|out| self.encoder.flush(out))
     }
 
     pub fn finish(mut self) -> Result<Bytes> {
-        gather(|out| self.0.finish(out))
+        gather(|out| self.encoder.finish(out))
     }
 }
 

@@ -45,6 +45,12 @@ rules! {
     nulls_last = [false, false, true], "hive.default.nulls.last";
     /// Casts between numbers and dates or timestamps are refused.
     strict_timestamp_conversion = [false, true, true], "hive.strict.timestamp.conversion";
+    /// ORC, Parquet and Avro files are written in the calendar that is Julian before 1582.
+    hybrid_calendar_files = [true, false, false];
+    /// A column that an ORC file has no name for is looked for by position.
+    orc_columns_by_position = [false, true, true];
+    /// BINARY in a text file is Base64 even with spaces, URL digits or a wrong length.
+    lenient_base64_files = [true, true, false];
     /// An integer cast to a timestamp counts seconds, not milliseconds.
     int_timestamp_in_seconds = [false, false, false], "hive.int.timestamp.conversion.in.seconds";
     /// Text with a day or month out of range, such as 30 February, rolls over instead of being NULL.

@@ -1,0 +1,355 @@
+//! `LazySimpleSerDe` and `MultiDelimitSerDe`: text, with one separator for each level of nesting.
+
+use std::borrow::Cow;
+
+use arrow::array::{ArrayRef, Int8Array, RecordBatch};
+use memchr::memmem::Finder;
+use skep_expr::{parse, print};
+use skep_model::{HiveType, Result, bail, error};
+
+use super::text_values::TextValues;
+use super::{EndOfRecord, Serde};
+use crate::arrays::{self, Cell, Collections};
+use crate::settings::Settings;
+use crate::values::{Value, Values};
+
+#[derive(Debug)]
+pub(crate) struct Delimited {
+    settings: Settings,
+    text: TextValues,
+    /// Between columns, then between items, then between a key and its value, and so on.
+    separators: Vec<u8>,
+    /// Replaces the first of them, for MultiDelimitSerDe.
+    long_delimiter: Option<Finder<'static>>,
+    null: Vec<u8>,
+    escape: Option<u8>,
+    needs_escape: [bool; 256],
+    last_column_takes_rest: bool,
+}
+
+/// A separator is given as a number from -128 to 127, or else by its first character.
+pub(crate) fn separator(property: Option<&str>, default: u8) -> u8 {
+    let Some(text) = property else { return default };
+    match text.parse::<i8>() {
+        Ok(number) => number as u8,
+        Err(_) => text.encode_utf16().next().map_or(default, |unit| unit as u8),
+    }
+}
+
+/// How many separators a value of this type needs.
+fn levels(ty: &HiveType) -> usize {
+    match ty {
+        HiveType::Array(element) => 1 + levels(element),
+        HiveType::Map(key, value) => 2 + levels(key).max(levels(value)),
+        HiveType::Struct(fields) => 1 + fields.iter().map(|(_, ty)| levels(ty)).max().unwrap_or(0),
+        HiveType::Union(choices) => 1 + choices.iter().map(levels).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+impl Delimited {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let either = |key, other| settings.property(key).or_else(|| settings.property(other));
+        let declared = [
+            separator(either("field.delim", "serialization.format"), 1),
+            // Hive 2 and earlier misspell this key.
+            separator(either("collection.delim", "colelction.delim"), 2),
+            separator(settings.property("mapkey.delim"), 3),
+        ];
+        const MANY_LEVELS: &str = "hive.serialization.extend.additional.nesting.levels";
+        let count = match () {
+            _ if settings.property_is_true(MANY_LEVELS) => usize::MAX,
+            _ if settings.property_is_true("hive.serialization.extend.nesting.levels") => 24,
+            _ => 8,
+        };
+        let deeper = (4..=8).chain([11]).chain(14..=26).chain(28..=31).chain(128..=255);
+        let separators: Vec<u8> = declared.into_iter().chain(deeper).take(count).collect();
+        if let Some(column) = settings.columns.iter().find(|it| levels(&it.ty) >= separators.len())
+        {
+            let (name, limit) = (&column.name, separators.len() - 1);
+            let error = error!(Limit, "column {name} needs more than {limit} levels of separators");
+            return Err(error.with_hint(format!("set the SerDe property {MANY_LEVELS} to true")));
+        }
+
+        let escape = settings.property("escape.delim").map(|text| separator(Some(text), b'\\'));
+        let line_ends = settings.property_is_true("serialization.escape.crlf").then_some(b"\r\n");
+        let mut needs_escape = [false; 256];
+        for &byte in separators.iter().chain(&escape).chain(line_ends.into_iter().flatten()) {
+            needs_escape[usize::from(byte)] = true;
+        }
+        Ok(Self {
+            settings: settings.clone(),
+            text: TextValues::new(settings)?,
+            separators,
+            long_delimiter: None,
+            null: settings.property("serialization.null.format").unwrap_or("\\N").into(),
+            escape,
+            needs_escape,
+            last_column_takes_rest: settings
+                .property_is_true("serialization.last.column.takes.rest"),
+        })
+    }
+
+    pub fn with_long_delimiter(settings: &Settings) -> Result<Self> {
+        let Some(delimiter) = settings.property("field.delim").filter(|it| !it.is_empty()) else {
+            bail!(Invalid, "MultiDelimitSerDe needs the SerDe property field.delim");
+        };
+        Ok(Self {
+            long_delimiter: Some(Finder::new(delimiter).into_owned()),
+            ..Self::new(settings)?
+        })
+    }
+
+    #[inline]
+    pub fn cell<'a>(&self, bytes: &'a [u8]) -> Cell<'a> {
+        // Most cells differ in their first byte, which spares a call.
+        let is_null = bytes.len() == self.null.len()
+            && bytes.first() == self.null.first()
+            && bytes == self.null;
+        (!is_null).then_some(bytes)
+    }
+
+    /// Cuts `bytes` into at most `limit` pieces. The last has all the rest.
+    #[inline]
+    fn split<'a>(&self, bytes: &'a [u8], level: usize, limit: usize, pieces: &mut Vec<&'a [u8]>) {
+        pieces.clear();
+        let separator = self.separators[level];
+        let mut start = 0;
+        let mut cut = |at: usize, length: usize| {
+            let has_room = pieces.len() + 1 < limit;
+            if has_room {
+                pieces.push(&bytes[start..at]);
+                start = at + length;
+            }
+            has_room
+        };
+        match (&self.long_delimiter, self.escape) {
+            (Some(finder), _) if level == 0 => {
+                finder.find_iter(bytes).all(|at| cut(at, finder.needle().len()));
+            }
+            (_, Some(escape)) if memchr::memchr(escape, bytes).is_some() => {
+                let mut at = 0;
+                while at < bytes.len() && (bytes[at] != separator || cut(at, 1)) {
+                    at += if bytes[at] == escape && escape != separator { 2 } else { 1 };
+                }
+            }
+            _ => each_position(bytes, separator, |at| cut(at, 1)),
+        }
+        pieces.push(&bytes[start..]);
+    }
+
+    /// The cells of the `wanted` fields of rows or structs. Missing ones are NULL.
+    fn fields<'a>(
+        &self,
+        parents: impl ExactSizeIterator<Item = Cell<'a>>,
+        level: usize,
+        limit: usize,
+        wanted: &[usize],
+    ) -> Vec<Vec<Cell<'a>>> {
+        let mut fields: Vec<_> = wanted.iter().map(|_| Vec::with_capacity(parents.len())).collect();
+        let mut pieces = Vec::new();
+        for parent in parents {
+            match parent {
+                Some(bytes) => self.split(bytes, level, limit, &mut pieces),
+                None => pieces.clear(),
+            }
+            for (cells, &index) in fields.iter_mut().zip(wanted) {
+                cells.push(pieces.get(index).and_then(|piece| self.cell(piece)));
+            }
+        }
+        fields
+    }
+
+    fn items<'a>(&self, cells: &[Cell<'a>], level: usize) -> Result<(Collections, Vec<&'a [u8]>)> {
+        let mut collections = Collections::new(cells.len());
+        let (mut items, mut pieces) = (Vec::new(), Vec::new());
+        for cell in cells {
+            if let Some(bytes @ [_, ..]) = cell {
+                self.split(bytes, level, usize::MAX, &mut pieces);
+                items.append(&mut pieces);
+            }
+            collections.push(cell.is_some(), items.len())?;
+        }
+        Ok((collections, items))
+    }
+
+    /// A column of a row is at level 1.
+    pub fn column(&self, cells: &[Cell], ty: &HiveType, level: usize) -> Result<ArrayRef> {
+        match ty {
+            HiveType::Array(element) => {
+                let (lists, items) = self.items(cells, level)?;
+                let items: Vec<_> = items.into_iter().map(|item| self.cell(item)).collect();
+                lists.into_list(self.column(&items, element, level + 1)?)
+            }
+            HiveType::Map(key, value) => {
+                let (maps, entries) = self.items(cells, level)?;
+                let entries = self.fields(entries.into_iter().map(Some), level + 1, 2, &[0, 1]);
+                let keys = self.column(&entries[0], key, level + 2)?;
+                maps.into_map(keys, self.column(&entries[1], value, level + 2)?)
+            }
+            HiveType::Struct(fields) => {
+                let all: Vec<_> = (0..fields.len()).collect();
+                let split = self.fields(cells.iter().copied(), level, all.len() + 1, &all);
+                let fields = split.iter().zip(fields);
+                let fields = fields.map(|(cells, (_, ty))| self.column(cells, ty, level + 1));
+                arrays::structs(
+                    ty,
+                    fields.collect::<Result<_>>()?,
+                    arrays::nulls_of(cells),
+                    cells.len(),
+                )
+            }
+            HiveType::Union(choices) => {
+                let split = self.fields(cells.iter().copied(), level, 2, &[0, 1]);
+                let is_choice = |tag: &i8| (*tag as usize) < choices.len();
+                let tags =
+                    split[0].iter().map(|tag| parse::integer::<i8>((*tag)?).filter(is_choice));
+                let tags: Int8Array = tags.collect();
+                let choice = |(ty, own): (&HiveType, i8)| {
+                    let cells = tags.iter().zip(&split[1]);
+                    let cells = cells.map(|(tag, cell)| cell.filter(|_| tag == Some(own)));
+                    self.column(&cells.collect::<Vec<_>>(), ty, level + 1)
+                };
+                let choices = choices.iter().zip(0..=i8::MAX).map(choice).collect::<Result<_>>()?;
+                arrays::unions(ty, tags, choices)
+            }
+            _ => match self.escape {
+                Some(escape) if ty.is_text() => Ok(arrays::strings(
+                    ty,
+                    cells.iter().map(|cell| Some(unescape((*cell)?, escape))),
+                )),
+                _ => self.text.parse(cells, ty),
+            },
+        }
+    }
+
+    #[inline]
+    pub fn write(&self, values: &Values, row: usize, level: usize, out: &mut Vec<u8>) {
+        match values.get(row) {
+            Value::Null => out.extend_from_slice(&self.null),
+            value @ Value::Text(_) if self.escape.is_some() => {
+                let start = out.len();
+                self.text.print(value, values.ty, out);
+                self.escape_from(start, out);
+            }
+            value if values.ty.is_nested() => self.write_nested(value, row, level, out),
+            value => self.text.print(value, values.ty, out),
+        }
+    }
+
+    fn write_nested(&self, value: Value, row: usize, level: usize, out: &mut Vec<u8>) {
+        let separate = |index: usize, out: &mut Vec<u8>| {
+            out.extend((index > 0).then_some(self.separators[level]));
+        };
+        match value {
+            Value::List(elements, rows) => {
+                for (index, row) in rows.enumerate() {
+                    separate(index, out);
+                    self.write(elements, row, level + 1, out);
+                }
+            }
+            Value::Map([keys, values], rows) => {
+                for (index, row) in rows.enumerate() {
+                    separate(index, out);
+                    self.write(keys, row, level + 2, out);
+                    out.push(self.separators[level + 1]);
+                    self.write(values, row, level + 2, out);
+                }
+            }
+            Value::Struct(fields) => {
+                for (index, field) in fields.iter().enumerate() {
+                    separate(index, out);
+                    self.write(field, row, level + 1, out);
+                }
+            }
+            Value::Union(tag, choice) => {
+                print::integer(tag.into(), out);
+                separate(1, out);
+                self.write(choice, row, level + 1, out);
+            }
+            _ => {}
+        }
+    }
+
+    fn escape_from(&self, start: usize, out: &mut Vec<u8>) {
+        let needs_escape = |byte: &u8| self.needs_escape[usize::from(*byte)];
+        let Some(first) = out[start..].iter().position(needs_escape) else { return };
+        for byte in out.split_off(start + first) {
+            if needs_escape(&byte) {
+                out.extend(self.escape);
+            }
+            out.push(match byte {
+                b'\r' if needs_escape(&byte) => b'r',
+                b'\n' if needs_escape(&byte) => b'n',
+                _ => byte,
+            });
+        }
+    }
+}
+
+impl Serde for Delimited {
+    fn decode(&self, records: &[&[u8]], wanted: &[usize]) -> Result<Vec<ArrayRef>> {
+        let Some(&last) = wanted.last() else { return Ok(Vec::new()) };
+        let columns = &self.settings.columns;
+        let takes_rest = self.last_column_takes_rest && last + 1 == columns.len();
+        let limit = last + if takes_rest { 1 } else { 2 };
+        let cells = self.fields(records.iter().copied().map(Some), 0, limit, wanted);
+        cells
+            .iter()
+            .zip(wanted)
+            .map(|(cells, &at)| self.column(cells, &columns[at].ty, 1))
+            .collect()
+    }
+
+    fn encode(&self, batch: &RecordBatch, out: &mut Vec<u8>, end: EndOfRecord) -> Result<()> {
+        let columns = Values::of_batch(batch, &self.settings.columns);
+        for row in 0..batch.num_rows() {
+            for (index, values) in columns.iter().enumerate() {
+                match &self.long_delimiter {
+                    _ if index == 0 => {}
+                    Some(finder) => out.extend(finder.needle()),
+                    None => out.push(self.separators[0]),
+                }
+                self.write(values, row, 1, out);
+            }
+            end(out);
+        }
+        Ok(())
+    }
+}
+
+/// Calls `found` with each position of `needle` until it returns false.
+///
+/// Fields are too short to repay a call to `memchr` for each, so this tests eight bytes at a time.
+#[inline(always)]
+fn each_position(bytes: &[u8], needle: u8, mut found: impl FnMut(usize) -> bool) {
+    const LOW_BITS: u64 = u64::from_ne_bytes([0x7F; 8]);
+    let (words, rest) = bytes.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let difference = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([needle; 8]);
+        let mut equal = !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS);
+        while equal != 0 {
+            if !found(index * 8 + equal.trailing_zeros() as usize / 8) {
+                return;
+            }
+            equal &= equal - 1;
+        }
+    }
+    (words.len() * 8..).zip(rest).all(|(at, &byte)| byte != needle || found(at));
+}
+
+fn unescape(bytes: &[u8], escape: u8) -> Cow<'_, [u8]> {
+    if !bytes.contains(&escape) {
+        return bytes.into();
+    }
+    let mut rest = bytes.iter().copied();
+    let plain = std::iter::from_fn(|| match rest.next()? {
+        byte if byte == escape => Some(match rest.next() {
+            Some(b'r') => b'\r',
+            Some(b'n') => b'\n',
+            other => other.unwrap_or(escape),
+        }),
+        byte => Some(byte),
+    });
+    plain.collect()
+}
