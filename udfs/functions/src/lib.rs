@@ -9,6 +9,8 @@
 
 mod aggregate;
 mod java;
+#[cfg(test)]
+mod reference;
 mod registry;
 mod scalar;
 mod table;

@@ -39,9 +39,6 @@ impl NumberFormat {
     }
 
     fn read(mut rest: &str) -> Option<Self> {
-        if rest.is_empty() {
-            return Some(Self { least_places: 0, least_whole: 0, ..Self::with_places(MAX_PLACES) });
-        }
         let mut format = Self::default();
         let prefix = format.affix(&mut rest)?;
         format.number(&mut rest)?;
@@ -103,7 +100,7 @@ impl NumberFormat {
         self.least_places = (fraction.len() - optional.len()) as i32;
         self.always_point = number.contains('.') && (digits.is_empty() || fraction.is_empty());
         // A pattern with a point and no 0 is read as if the digit nearest the point were one.
-        if number.contains('.') && !number.contains('0') {
+        if number.contains('.') && number.contains('#') && !number.contains('0') {
             *if digits.is_empty() { &mut self.least_places } else { &mut self.least_whole } = 1;
         }
         if let Some(exponent) = rest.strip_prefix('E') {
@@ -154,7 +151,10 @@ impl NumberFormat {
         } else {
             round(&mut digits, self.most_places);
         }
-        let places = digits.places().max(self.least_places);
+        // In scientific notation, the fewest digits are counted on both sides of the point together.
+        let extra_whole =
+            self.exponent_width.map_or(0, |_| (digits.point() - self.least_whole).max(0));
+        let places = digits.places().max(self.least_places - extra_whole);
         digits.write_whole(self.least_whole.max(i32::from(places == 0)), group, out);
         out.extend((places > 0 || self.always_point).then_some('.'));
         digits.write_fraction(places, out);

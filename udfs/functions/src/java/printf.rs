@@ -85,7 +85,8 @@ pub(crate) fn parse(format: &str, count: usize) -> Result<Vec<Piece<'_>>> {
             'd' if letter == 'd' => ("-<+ 0,(", false),
             'o' | 'x' if letter != 'O' => ("-<#0", false),
             'e' => ("-<#+ 0(", true),
-            'f' | 'g' if letter != 'F' => ("-<#+ 0,(", true),
+            'f' if letter == 'f' => ("-<#+ 0,(", true),
+            'g' => ("-<+ 0,(", true),
             'a' => ("-<#+ 0", false),
             _ => return Err(malformed()),
         };

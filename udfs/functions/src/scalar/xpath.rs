@@ -1,10 +1,13 @@
 //! XPath 1.0 over XML text. No DTD is read, so a document cannot reach a file or expand entities.
 
+use std::sync::LazyLock;
+
 use arrow::array::{ArrayBuilder, StringViewBuilder};
 use arrow::datatypes::{Float64Type, Int32Type, Int64Type};
+use regex::Regex;
 use skep_expr::{Args, Typed, Udf, assign};
 use skep_model::{Error, HiveType, QueryContext, Result, bail, error};
-use sxd_document::dom::{ChildOfElement, Document, Element};
+use sxd_document::dom::{ChildOfElement, ChildOfRoot, Element};
 use sxd_xpath::nodeset::Node;
 use sxd_xpath::{Context, Factory, Value, XPath};
 
@@ -97,21 +100,33 @@ fn compile(path: &str) -> Result<Option<XPath>> {
     Ok(Factory::new().build(path).ok().flatten())
 }
 
-/// Hive's parser knows no namespaces, so a path finds an element by its local name alone.
-fn drop_namespaces(document: Document) -> Result<()> {
-    let roots = document.root().children().into_iter().filter_map(|child| child.element());
-    let mut level: Vec<Element> = roots.collect();
-    for _ in 0..MAX_XML_DEPTH {
-        for element in level.iter().filter(|element| element.name().namespace_uri().is_some()) {
-            element.set_name(element.name().local_part());
-        }
-        let children = level.iter().flat_map(Element::children);
-        level = children.filter_map(|child: ChildOfElement| child.element()).collect();
-        if level.is_empty() {
-            return Ok(());
+/// To be called before the parser, whose time grows with the square of the depth.
+fn check_depth(xml: &str) -> Result<()> {
+    static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+        let markup = r#"(?s)<!--.*?-->|<!\[CDATA\[.*?]]>|<\?.*?\?>|<(?:"[^"]*"|'[^']*'|[^>"'])*>"#;
+        Regex::new(markup).expect("the pattern is valid")
+    });
+    if xml.len() < MAX_XML_DEPTH * "<a>".len() {
+        return Ok(());
+    }
+    let mut depth = 0usize;
+    for tag in MARKUP.find_iter(xml) {
+        match tag.as_str().as_bytes() {
+            [_, b'/', ..] => depth = depth.saturating_sub(1),
+            [_, b'!' | b'?', ..] | [.., b'/', _] => {}
+            _ if depth == MAX_XML_DEPTH => bail!(Limit, "XML is nested over {MAX_XML_DEPTH} deep"),
+            _ => depth += 1,
         }
     }
-    bail!(Limit, "XML is nested more than {MAX_XML_DEPTH} deep")
+    Ok(())
+}
+
+/// Hive's parser knows no namespaces, so a path finds an element by its local name alone.
+fn drop_namespaces(element: Element) {
+    if element.name().namespace_uri().is_some() {
+        element.set_name(element.name().local_part());
+    }
+    element.children().into_iter().filter_map(ChildOfElement::element).for_each(drop_namespaces);
 }
 
 /// Evaluates a row's path on its document, and hands the value to a reader. `None` is NULL.
@@ -132,10 +147,12 @@ impl<'a> Evaluator<'a> {
         let Some(path) = self.path.get(row)?.as_ref().filter(|_| !xml.is_empty()) else {
             return Ok(None);
         };
+        check_depth(xml)?;
         let package = sxd_document::parser::parse(xml).map_err(|cause| {
             error!(Data, "XML '{}' is malformed: {cause}", &xml[..xml.floor_char_boundary(100)])
         })?;
-        drop_namespaces(package.as_document())?;
+        let root = package.as_document().root();
+        root.children().into_iter().filter_map(ChildOfRoot::element).for_each(drop_namespaces);
         // The library panics on a prefix that has no namespace. With one, the name matches nothing.
         let mut context = Context::new();
         for before_colon in source.split(':').rev().skip(1) {
@@ -146,7 +163,7 @@ impl<'a> Evaluator<'a> {
                 "unbound",
             );
         }
-        let value = path.evaluate(&context, package.as_document().root());
+        let value = path.evaluate(&context, root);
         Ok(Some(read(value.map_err(|cause| error!(Data, "XPath '{source}' failed: {cause}"))?)))
     }
 }

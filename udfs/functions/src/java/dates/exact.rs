@@ -117,7 +117,7 @@ fn zone(scanner: &mut Scanner) -> Option<Zone> {
         scanner.rest = rest;
         return Some(zone);
     }
-    zone_names::read(scanner).map(|(zone, _)| zone)
+    zone_names::read(scanner, None).map(|(zone, _)| zone)
 }
 
 struct Fields<'a> {
@@ -146,6 +146,13 @@ impl Fields<'_> {
         }
     }
 
+    /// The given weekday of a week, counted from the one that holds `first_day`.
+    fn in_week(&mut self, first_day: i32, week: i64) -> Option<i32> {
+        let iso = self.scanner.take(Field::IsoWeekday).map(|weekday| weekday % 7 + 1);
+        let weekday = self.within(Field::LocalWeekday, 1..=7)?.or(iso)?;
+        i32::try_from(i64::from(week_start(first_day)) + (week - 1) * 7 + weekday - 1).ok()
+    }
+
     fn day(&mut self) -> Option<i32> {
         let calendar = Calendar::Gregorian;
         let has = |field| self.scanner.get(field).is_some();
@@ -153,10 +160,7 @@ impl Fields<'_> {
         if has(Field::WeekYear) && has(Field::WeekOfYear) {
             let year = self.scanner.take(Field::WeekYear)?;
             let week = self.within(Field::WeekOfYear, 1..=53)??;
-            let iso = self.scanner.take(Field::IsoWeekday).map(|weekday| weekday % 7 + 1);
-            let weekday = self.within(Field::LocalWeekday, 1..=7)?.or(iso)?;
-            let first = i64::from(week_start(calendar.days(year, 1, 1)?));
-            return i32::try_from(first + (week - 1) * 7 + weekday - 1).ok();
+            return self.in_week(calendar.days(year, 1, 1)?, week);
         }
         let year = self.year()?;
         if by_month {
@@ -170,7 +174,11 @@ impl Fields<'_> {
                 (day as i32 - time::days_in_month(year as i32, month as u32) as i32).max(0);
             return (excess == 0 || self.resolver == Resolver::Smart).then_some(days - excess);
         }
-        by_day.then_some(())?;
+        if !by_day {
+            let first = calendar.days(year, self.within(Field::Month, 1..=12)??, 1)?;
+            let week = self.within(Field::WeekOfMonth, 1..=6)??;
+            return self.in_week(first, week);
+        }
         let length = calendar.days(year, 13, 1)? - calendar.days(year, 1, 1)?;
         calendar.days(year, 1, self.within(Field::DayOfYear, 1..=length.into())??)
     }

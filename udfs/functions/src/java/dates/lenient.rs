@@ -64,7 +64,7 @@ fn general_zone(scanner: &mut Scanner) -> Option<i32> {
         .or_else(|| {
             scanner.offset(OffsetStyle { hour_width: 1, parts: (2, 2), ..OffsetStyle::GMT })
         })
-        .or_else(|| zone_names::read(scanner).map(|(_, offset)| offset))
+        .or_else(|| zone_names::read(scanner, Some(scanner.zone)).map(|(_, offset)| offset))
 }
 
 fn day(scanner: &Scanner, calendar: Calendar) -> Option<i32> {

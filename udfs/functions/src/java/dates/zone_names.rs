@@ -82,18 +82,20 @@ pub(super) fn name_at(zone: Zone, instant: i64, length: Length) -> Option<String
     name.filter(|name| !name.is_empty()).or(offset.abbreviation()).map(str::to_owned)
 }
 
-/// Reads a name, as a zone and as an offset. The session's zone settles one with two meanings.
-pub(super) fn read(scanner: &mut Scanner) -> Option<(Zone, i32)> {
+/// Reads a name, as a zone and as an offset. `preferred` settles one with two meanings.
+pub(super) fn read(scanner: &mut Scanner, preferred: Option<Zone>) -> Option<(Zone, i32)> {
     if scanner.eat("GMT") || scanner.eat("UTC") {
         return Some((Zone::Fixed(0), 0));
     }
-    family_of(scanner.zone).into_iter().chain(FAMILIES).find_map(|(standard, summer, zones)| {
-        let mut is_next = |names: &[&str; 2]| {
-            *names != NO_SUMMER && names.iter().rev().any(|name| scanner.eat(name))
-        };
-        let saving =
-            [(summer, 3600), (standard, 0)].into_iter().find(|(names, _)| is_next(names))?.1;
-        let zone = Zone::Named(zones[0]);
-        Some((zone, standard_offset(zone) + saving))
-    })
+    preferred.and_then(family_of).into_iter().chain(FAMILIES).find_map(
+        |(standard, summer, zones)| {
+            let mut is_next = |names: &[&str; 2]| {
+                *names != NO_SUMMER && names.iter().rev().any(|name| scanner.eat(name))
+            };
+            let saving =
+                [(summer, 3600), (standard, 0)].into_iter().find(|(names, _)| is_next(names))?.1;
+            let zone = Zone::Named(zones[0]);
+            Some((zone, standard_offset(zone) + saving))
+        },
+    )
 }
