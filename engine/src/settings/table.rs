@@ -50,12 +50,16 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "hive.strict.timestamp.conversion", Flag, "", "Refuses casts between numbers and dates or timestamps";
     "hive.int.timestamp.conversion.in.seconds", Flag, "false", "An integer cast to a timestamp counts seconds";
     "hive.datetime.formatter", OneOf(&["DATETIME", "SIMPLE"]), "", "Which of Java's date pattern languages functions use";
+    "hive.datetime.formatter.resolver.style", OneOf(&["SMART", "STRICT", "LENIENT"]), "SMART", "How the `DATETIME` patterns treat a field that is out of range";
+    "hive.masking.algo", OneOf(&["sha256", "sha512"]), "sha256", "The hash of `mask_hash`";
+    "hive.compat", OneOf(&["0.12", "0.13", "latest"]), "0.12", "With `latest`, dividing integers gives a decimal";
     "hive.groupby.position.alias", Flag, "false", "A number in GROUP BY is a column's position";
     "hive.orderby.position.alias", Flag, "true", "A number in ORDER BY is a column's position";
     "hive.groupby.orderby.position.alias", Flag, "false", "Turns on both of those";
     "hive.support.quoted.identifiers", OneOf(&["column", "none", "standard"]), "column", "With `none`, a name in backticks is a regular expression; with `standard`, double quotes make a name";
     "hive.resultset.use.unique.column.names", Flag, "true", "HiveServer2 puts a table's alias before a column's name";
     "hive.cli.print.header", Flag, "false", "`skep sql` prints column names";
+    "hive.cli.errors.ignore", Flag, "false", "`skep sql` goes on after a statement fails";
 
     "hive.exec.dynamic.partition", Flag, "true", "Allows dynamic partitions";
     "hive.exec.dynamic.partition.mode", Text, "nonstrict", "With `strict`, an insert needs one static partition value";
@@ -66,9 +70,25 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "hive.insert.into.external.tables", Flag, "true", "Allows INSERT INTO an external table";
     "hive.fileformat.check", Flag, "true", "LOAD DATA refuses files of another format";
     "hive.strict.checks.bucketing", Flag, "true", "LOAD DATA sorts rows into buckets, unless the files have buckets' names";
+
     "hive.exec.compress.output", Flag, "false", "Compresses text, sequence, RC and Avro files";
+    "mapreduce.output.fileoutputformat.compress.codec", Text, "", "The codec's class for that; `mapred.output.compression.codec` is its old name";
+    "hive.exec.orc.default.compress", Text, "", "The compression of ORC files, where `orc.compress` is not set";
+    "hive.lazysimple.extended_boolean_literal", Flag, "false", "Text tables read `T`, `F`, `1` and `0` as booleans";
+    "hive.lazysimple.decode_binary_as_base64", Flag, "true", "Text tables read binary values as Base64";
+    "hive.parquet.write.int64.timestamp", Flag, "false", "Parquet timestamps are written as INT64, not INT96";
+    "hive.parquet.timestamp.time.unit", OneOf(&["nanos", "micros", "millis"]), "micros", "The unit of those";
+    "hive.parquet.timestamp.skip.conversion", Flag, "true", "INT96 timestamps that Hive did not write are not shifted by the time zone";
+    "hive.parquet.timestamp.legacy.conversion.enabled", Flag, "true", "INT96 timestamps of files that name no zone are shifted as Hive 2 did";
+    "hive.parquet.date.proleptic.gregorian.default", Flag, "false", "Parquet files that name no calendar are proleptic Gregorian";
 
     "hive.default.fileformat", OneOf(&["TextFile", "SequenceFile", "RCFile", "ORC", "Parquet", "Avro"]), "TextFile", "The format of a table without STORED AS";
+    "hive.default.serde", Text, "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe", "The SerDe of text and sequence files";
+    "hive.default.rcfile.serde", Text, "org.apache.hadoop.hive.serde2.columnar.LazyBinaryColumnarSerDe", "The SerDe of RC files";
+    "hive.exec.schema.evolution", Flag, "true", "ALTER TABLE refuses changes that an ORC table's old files cannot follow";
+    "hive.metastore.disallow.incompatible.col.type.changes", Flag, "", "ALTER TABLE refuses a type that the old one does not convert to";
+    "hive.msck.path.validation", OneOf(&["throw", "skip", "ignore"]), "throw", "What MSCK does with a folder that is no partition's";
+    "hive.display.partition.cols.separately", Flag, "true", "DESCRIBE lists partition columns a second time";
     "hive.exec.drop.ignorenonexistent", Flag, "true", "Dropping what does not exist is not an error";
 
     "hive.exec.script.allow.partial.consumption", Flag, "false", "A TRANSFORM program may end without reading all its input";
@@ -79,7 +99,8 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "hive.script.recordwriter", Fixed, "org.apache.hadoop.hive.ql.exec.TextRecordWriter", "Programs read lines";
     "hive.exec.script.wrapper", Fixed, "", "Put the wrapper in the USING command instead";
     "hive.exec.rowoffset", Fixed, "false", "There is no ROW__OFFSET__INSIDE__BLOCK";
-    "hive.compat", Fixed, "0.12", "Dividing integers gives a double";
+    "hive.autogen.columnalias.prefix.label", Fixed, "_c", "Name the columns with AS instead";
+    "hive.autogen.columnalias.prefix.includefuncname", Fixed, "false", "Name the columns with AS instead";
 };
 
 /// The second words of Hive's own keys. The rest of such a key is not checked: Hive has well over
