@@ -26,15 +26,17 @@ pub struct SessionOptions {
     /// Whether the user may reach the server's own files and programs.
     pub admin: bool,
     pub quoting: Quoting,
-    /// What `${env:...}` reads. Only `skep sql` has one to give; the server's own is never used.
-    pub environment: Properties,
     /// The files that LOCAL means. `None` is the server's own.
     pub files: Option<Arc<dyn CallerFiles>>,
 }
 
 /// Clones are the same session. Its temporary tables go when the last clone does.
 #[derive(Clone)]
-pub struct Session(Arc<Shared>);
+pub struct Session {
+    shared: Arc<Shared>,
+    /// Settings that override the session's, for the statements of this handle alone.
+    overlay: Arc<Properties>,
+}
 
 struct Shared {
     engine: Engine,
@@ -51,6 +53,7 @@ pub(crate) struct State {
     pub settings: Arc<Properties>,
     /// `hivevar:` and `system:` variables, with their prefixes.
     pub variables: Properties,
+    pub environment: Properties,
     pub macros: BTreeMap<String, Arc<Macro>>,
     /// The class of each temporary function.
     pub functions: Properties,
@@ -71,20 +74,41 @@ impl Session {
             settings: settings.clone(),
             ..State::default()
         };
-        Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             temporaries: Temporaries::new(engine.clone()),
             engine,
             options,
             initial_settings: settings,
             state: RwLock::new(state),
-        }))
+        });
+        Self { shared, overlay: Arc::default() }
+    }
+
+    /// A handle on this session whose statements run with these settings as well.
+    pub fn with_settings(&self, overlay: Properties) -> Result<Self> {
+        overlay.iter().try_for_each(|(key, value)| settings::check(key, value))?;
+        Ok(Self { shared: self.shared.clone(), overlay: Arc::new(overlay) })
+    }
+
+    fn settings(&self, state: &State) -> Arc<Properties> {
+        let mut settings = state.settings.clone();
+        for (key, value) in self.overlay.iter() {
+            Arc::make_mut(&mut settings).insert(key.clone(), value.clone());
+        }
+        settings
+    }
+
+    /// Adds to what `${env:...}` reads. Only `skep sql` has an environment to give; the server's
+    /// own is never used.
+    pub fn define_environment(&self, variables: Properties) {
+        self.state_mut().environment.extend(variables);
     }
 
     /// Starts one statement, which may end with a semicolon.
     pub fn execute(&self, sql: impl Into<String>, parameters: Vec<Parameter>) -> Execution {
         let monitor = Monitor::default();
         let statement = statement::run(self.clone(), sql.into(), parameters, monitor.clone());
-        let timeout = settings::timeout(&self.state().settings);
+        let timeout = settings::timeout(&self.settings(&self.state()));
         Execution::spawn(self.engine().runtime(), monitor, timeout, statement)
     }
 
@@ -130,12 +154,15 @@ impl Session {
     fn look_up<'a>(&'a self, state: &'a State, key: Key) -> Option<&'a str> {
         match key {
             Key::Variable(name) => state.variables.get(&name).map(String::as_str),
-            Key::Environment(name) => self.0.options.environment.get(name).map(String::as_str),
+            Key::Environment(name) => state.environment.get(name).map(String::as_str),
             Key::ConformingStrings => match settings::quoting(&state.settings) {
                 Quoting::Standard => Some("on"),
                 Quoting::Hive | Quoting::HiveQuotedNames => Some("off"),
             },
-            Key::Setting(key) => settings::value(&state.settings, key),
+            Key::Setting(key) => match self.overlay.get(key) {
+                Some(value) => Some(value),
+                None => settings::value(&state.settings, key),
+            },
         }
     }
 
@@ -143,14 +170,14 @@ impl Session {
     pub(crate) fn reset(&self, keys: &[String]) {
         let mut state = self.state_mut();
         if keys.is_empty() {
-            state.settings = self.0.initial_settings.clone();
+            state.settings = self.shared.initial_settings.clone();
         }
         for key in keys {
             match Key::of(key) {
                 Key::Variable(name) => _ = state.variables.remove(&name),
                 Key::Setting(key) => {
                     let settings = Arc::make_mut(&mut state.settings);
-                    match self.0.initial_settings.get(key) {
+                    match self.shared.initial_settings.get(key) {
                         Some(value) => settings.insert(key.into(), value.clone()),
                         None => settings.remove(key),
                     };
@@ -163,12 +190,13 @@ impl Session {
     /// The text with its variables replaced, as [`Self::execute`] would read it.
     pub fn substitute<'t>(&self, text: &'t str) -> Result<Cow<'t, str>> {
         let state = self.state();
-        if settings::quoting(&state.settings) == Quoting::Standard
-            || !settings::flag(&state.settings, "hive.variable.substitute")
+        let settings = self.settings(&state);
+        if settings::quoting(&settings) == Quoting::Standard
+            || !settings::flag(&settings, "hive.variable.substitute")
         {
             return Ok(text.into());
         }
-        let depth = settings::count(&state.settings, "hive.variable.substitute.depth");
+        let depth = settings::count(&settings, "hive.variable.substitute.depth");
         variables::substitute(text, depth, |name| match Key::of(name) {
             Key::Setting(_) | Key::ConformingStrings if !name.starts_with("hiveconf:") => {
                 self.look_up(&state, Key::Variable(format!("hivevar:{name}")))
@@ -215,18 +243,19 @@ impl Session {
     /// What a statement that started now would mean by its names, dates and casts.
     pub fn query_context(&self) -> QueryContext {
         let state = self.state();
+        let settings = self.settings(&state);
         QueryContext {
             user: self.user().into(),
             database: state.database.clone(),
-            version: settings::version(&state.settings),
-            time_zone: settings::time_zone(&state.settings).into(),
+            version: settings::version(&settings),
+            time_zone: settings::time_zone(&settings).into(),
             now: Utc::now(),
-            settings: state.settings.clone(),
+            settings,
         }
     }
 
     pub fn quoting(&self) -> Quoting {
-        settings::quoting(&self.state().settings)
+        settings::quoting(&self.settings(&self.state()))
     }
 
     /// Whether a BEGIN has not yet been ended. Each statement commits by itself all the same.
@@ -235,19 +264,19 @@ impl Session {
     }
 
     pub fn user(&self) -> &str {
-        &self.0.options.user
+        &self.shared.options.user
     }
 
     pub fn engine(&self) -> &Engine {
-        &self.0.engine
+        &self.shared.engine
     }
 
     pub(crate) fn options(&self) -> &SessionOptions {
-        &self.0.options
+        &self.shared.options
     }
 
     pub(crate) fn temporaries(&self) -> &Temporaries {
-        &self.0.temporaries
+        &self.shared.temporaries
     }
 
     /// This session, as extensions see it.
@@ -256,11 +285,11 @@ impl Session {
     }
 
     pub(crate) fn state(&self) -> RwLockReadGuard<'_, State> {
-        self.0.state.read()
+        self.shared.state.read()
     }
 
     pub(crate) fn state_mut(&self) -> RwLockWriteGuard<'_, State> {
-        self.0.state.write()
+        self.shared.state.write()
     }
 }
 
@@ -297,7 +326,7 @@ impl Connection for Session {
     }
 
     fn is_admin(&self) -> bool {
-        self.0.options.admin
+        self.shared.options.admin
     }
 
     fn metastore(&self) -> &Metastore {

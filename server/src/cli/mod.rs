@@ -1,0 +1,58 @@
+//! The command line.
+
+mod client;
+mod links;
+mod output;
+mod remote;
+mod runner;
+mod serve;
+mod shell;
+mod sql;
+mod target;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use skep_model::Result;
+
+/// The Hadoop SQL stack in one binary
+#[derive(Parser)]
+#[command(name = "skep", bin_name = "skep", version)]
+enum Command {
+    /// Run the server: HiveServer2, PostgreSQL's protocol and HTTP
+    Serve(serve::Args),
+    /// Run HiveQL, as the `hive` command does
+    Sql(sql::Args),
+    /// Make `hive`, `hdfs` and `hadoop` links to this binary
+    Links(links::Args),
+}
+
+impl Command {
+    async fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Serve(args) => serve::run(args).await,
+            Self::Sql(args) => sql::run(args).await,
+            Self::Links(args) => links::run(&args),
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let run = || {
+        let command = Command::parse_from(links::translate(std::env::args_os().collect())?);
+        let runtime = tokio::runtime::Runtime::new()?;
+        let result = runtime.block_on(command.run());
+        runtime.shutdown_background();
+        result
+    };
+    run().unwrap_or_else(|error| {
+        eprintln!("skep: {error}");
+        ExitCode::FAILURE
+    })
+}
+
+/// Reads the `KEY=VALUE` of a flag.
+fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.into(), value.into()))
+}

@@ -1,0 +1,128 @@
+//! Which warehouse a command works on, and how it gets there.
+
+use std::env;
+use std::io::{IsTerminal, stdin};
+use std::path::PathBuf;
+
+use reqwest::{Method, RequestBuilder, Response};
+use skep_engine::Engine;
+use skep_model::{Error, ErrorKind, Result, bail, error};
+use url::Url;
+
+use crate::auth::ADMIN;
+use crate::{Addresses, admin_password};
+
+#[derive(clap::Args)]
+pub struct TargetArgs {
+    /// The data folder [default: $SKEP_URL, then $SKEP_DATA, then ~/.skep]
+    #[arg(long, value_name = "DIR", conflicts_with = "url")]
+    data: Option<PathBuf>,
+    /// A server's HTTP port, such as http://host:8888
+    #[arg(long)]
+    url: Option<String>,
+    /// Who to log in as; the password is $SKEP_PASSWORD, or is asked for
+    #[arg(long, env = "SKEP_USER", default_value = ADMIN)]
+    user: String,
+}
+
+pub enum Target {
+    /// No server has the data folder open, so this process opens it.
+    Local {
+        engine: Engine,
+        user: String,
+    },
+    Remote(Remote),
+}
+
+/// A server's `/api/v1`.
+#[derive(Clone)]
+pub struct Remote {
+    http: reqwest::Client,
+    url: Url,
+    pub user: String,
+    password: String,
+    /// The server's data folder, if the command found the server through it.
+    pub data: Option<PathBuf>,
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn default_data_folder() -> Result<PathBuf> {
+    (variable("SKEP_DATA").map(PathBuf::from))
+        .or_else(|| Some(env::home_dir()?.join(".skep")))
+        .ok_or_else(|| error!(Invalid, "there is no home folder: give --data"))
+}
+
+impl TargetArgs {
+    pub async fn connect(self) -> Result<Target> {
+        let Self { data, url, user } = self;
+        if let Some(url) = url.or_else(|| variable("SKEP_URL").filter(|_| data.is_none())) {
+            return Remote::log_in(&url, user, None).await.map(Target::Remote);
+        }
+        let data = data.map_or_else(default_data_folder, Ok)?;
+        if let Some(Addresses { http, .. }) = Addresses::of_server_on(&data)? {
+            let url = format!("http://{http}");
+            return Remote::log_in(&url, user, Some(data)).await.map(Target::Remote);
+        }
+        let engine = Engine::open(skep_engine::Config::new(data), Vec::new()).await?;
+        Ok(Target::Local { engine, user })
+    }
+}
+
+impl Remote {
+    async fn log_in(url: &str, user: String, data: Option<PathBuf>) -> Result<Self> {
+        let url = match Url::parse(url) {
+            Ok(url) if url.password().is_some() || !url.username().is_empty() => {
+                bail!(Invalid, "a URL cannot hold a login: use --user and SKEP_PASSWORD")
+            }
+            Ok(url) if url.scheme() == "http" => url,
+            _ => bail!(Invalid, "{url} is not the URL of an HTTP port, such as http://host:8888"),
+        };
+        let password = match &data {
+            Some(data) if user == ADMIN => Some(admin_password(data)?),
+            _ => variable("SKEP_PASSWORD"),
+        };
+        let may_ask = password.is_none() && stdin().is_terminal();
+        // A proxy would see the password.
+        let http = reqwest::Client::builder().no_proxy().build().map_err(connection_error)?;
+        let mut remote = Self { http, url, user, password: password.unwrap_or_default(), data };
+        if may_ask {
+            let probe = Self::send(remote.request(Method::GET, "user")).await;
+            if probe.is_err_and(|error| error.kind == ErrorKind::Authentication) {
+                let prompt = format!("Password for {}: ", remote.user);
+                remote.password = rpassword::prompt_password(prompt)?;
+            }
+        }
+        Ok(remote)
+    }
+
+    /// A request for a path under `/api/v1/`, with the login.
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let url = format!("{}/api/v1/{path}", self.url.as_str().trim_end_matches('/'));
+        self.http.request(method, url).basic_auth(&self.user, Some(&self.password))
+    }
+
+    /// Sends a request, and turns a failure back into the server's own error.
+    pub async fn send(request: RequestBuilder) -> Result<Response> {
+        let response = request.send().await.map_err(connection_error)?;
+        let (status, url) = (response.status(), response.url().clone());
+        if status.is_success() {
+            return Ok(response);
+        }
+        Err(response.json().await.unwrap_or_else(|_| error!(Io, "{url} answered {status}")))
+    }
+
+    /// Sends a request whose answer is JSON.
+    pub async fn json<T: serde::de::DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+        Self::send(request).await?.json().await.map_err(connection_error)
+    }
+}
+
+pub fn connection_error(error: reqwest::Error) -> Error {
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+    let root = causes.last().map(ToString::to_string).unwrap_or_default();
+    let server = error.url().map_or("the server", Url::authority);
+    error!(Io, "the connection to {server} failed: {root}")
+}

@@ -1,0 +1,88 @@
+//! The HTTP port: `/healthz`, the extensions' pages, and `/api/v1` behind a Basic login.
+
+mod files;
+mod sql;
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::serve::ListenerExt;
+use axum::{Extension, Json, Router};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use skep_model::{Error, ErrorKind, error};
+use tokio::net::TcpListener;
+
+use crate::auth::User;
+use crate::net::MAX_MESSAGE;
+use crate::server::Service;
+use crate::sessions::Sessions;
+pub use sql::{Opened, Text};
+
+pub async fn serve(listener: TcpListener, service: Arc<Service>) {
+    let sessions = Arc::new(Sessions::default());
+    let api = sql::routes(service.clone(), sessions.clone())
+        .route("/user", get(async |Extension(user): Extension<User>| Json(user.name)))
+        .layer(DefaultBodyLimit::max(MAX_MESSAGE))
+        .layer(middleware::from_fn_with_state(service.clone(), log_in));
+    let router = Router::new()
+        .route("/healthz", get("ok\n"))
+        .nest("/api/v1", api)
+        .merge(service.engine.routes());
+    let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
+    _ = tokio::join!(
+        axum::serve(listener, router).into_future(),
+        sessions.expire(service.session_timeout, sql::ApiSession::is_busy),
+    );
+}
+
+/// Gives handlers an `Extension<User>`, before any of the body is read.
+async fn log_in(
+    State(service): State<Arc<Service>>,
+    mut request: Request,
+    next: Next,
+) -> ApiResult<Response> {
+    let credentials = basic_credentials(request.headers());
+    let (name, password) = (credentials.as_deref().and_then(|text| text.split_once(':')))
+        .ok_or_else(|| error!(Authentication, "The request has no Basic authorization"))?;
+    let user = service.authenticator.log_in(name, password).await?;
+    request.extensions_mut().insert(user);
+    Ok(next.run(request).await)
+}
+
+fn basic_credentials(headers: &HeaderMap) -> Option<String> {
+    let (scheme, encoded) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let decoded = BASE64.decode(encoded).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"));
+    String::from_utf8(decoded?).ok()
+}
+
+pub type ApiResult<T> = Result<T, ApiError>;
+
+/// Answers with a fitting status, and the error as JSON.
+pub struct ApiError(Error);
+
+impl<E: Into<Error>> From<E> for ApiError {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let status = match self.0.kind {
+            ErrorKind::Authentication => StatusCode::UNAUTHORIZED,
+            ErrorKind::Permission => StatusCode::FORBIDDEN,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Conflict | ErrorKind::AlreadyExists => StatusCode::CONFLICT,
+            ErrorKind::Corrupt | ErrorKind::Io | ErrorKind::OutOfMemory | ErrorKind::Internal => {
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+            _ => StatusCode::BAD_REQUEST,
+        };
+        (status, Json(self.0)).into_response()
+    }
+}

@@ -1,0 +1,61 @@
+//! PostgreSQL's wire protocol: simple and extended queries, SCRAM login and cancellation.
+//!
+//! <https://www.postgresql.org/docs/current/protocol-flow.html>
+
+mod cancel;
+mod connection;
+mod error;
+mod json;
+mod numeric;
+mod parameters;
+mod rows;
+mod settings;
+mod startup;
+mod wire;
+
+use std::io;
+use std::sync::Arc;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
+
+use crate::net::{self, LOGIN_TIMEOUT};
+use crate::server::Service;
+use cancel::Cancellers;
+use connection::Connection;
+use error::{Failure, PROTOCOL_VIOLATION, Report};
+use wire::Wire;
+
+pub async fn serve(listener: TcpListener, service: Arc<Service>) {
+    let cancellers = Arc::new(Cancellers::default());
+    let serve = |socket| serve_connection(socket, service.clone(), cancellers.clone());
+    net::accept(listener, "pg", serve).await;
+}
+
+async fn serve_connection(
+    socket: TcpStream,
+    service: Arc<Service>,
+    cancellers: Arc<Cancellers>,
+) -> io::Result<()> {
+    let mut wire = Wire::new(socket);
+    let (report, result) = match converse(&mut wire, &service, &cancellers).await {
+        Ok(()) => return Ok(()),
+        Err(Failure::Request(report)) => (report, Ok(())),
+        Err(Failure::Connection(error)) if error.kind() == io::ErrorKind::InvalidData => {
+            (Report::new(PROTOCOL_VIOLATION, error.to_string()), Err(error))
+        }
+        Err(Failure::Connection(error)) => return Err(error),
+    };
+    wire.put(report.response("FATAL"))?;
+    wire.flush().await.and(result)
+}
+
+async fn converse(
+    wire: &mut Wire,
+    service: &Service,
+    cancellers: &Cancellers,
+) -> error::Result<()> {
+    let login = timeout(LOGIN_TIMEOUT, startup::start(wire, service, cancellers));
+    let Some(session) = login.await.map_err(io::Error::from)?? else { return Ok(()) };
+    Ok(Connection::new(wire, session, cancellers.register()).run().await?)
+}

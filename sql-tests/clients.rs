@@ -1,0 +1,121 @@
+//! Real clients each create, load and query a table, and are refused with a wrong password.
+
+use std::process::Command;
+use std::{env, fs};
+
+use crate::support::{
+    PASSWORD, Server, shared_folder, skip, stderr_of_failure, stdout_of, tests_folder,
+};
+
+/// How many cases of Hive's query tests to run, and how many of them must pass.
+const SUITE_SAMPLE: usize = 60;
+const SUITE_FLOOR: usize = 24;
+
+const SCRIPT: &str =
+    "CREATE TABLE pets (name STRING, legs INT) ROW FORMAT DELIMITED FIELDS TERMINATED BY ',';
+LOAD DATA LOCAL INPATH 'pets.csv' INTO TABLE pets;
+SELECT name, legs * 2 AS paired FROM pets ORDER BY name;
+";
+
+fn server_with_pets() -> Server {
+    let server = Server::start();
+    fs::write(server.path("pets.csv"), "cat,4\nhen,2\nsnake,\n").unwrap();
+    fs::write(server.path("pets.sql"), SCRIPT).unwrap();
+    server
+}
+
+/// A Python that has the clients, as `sql-tests/run` provides.
+fn python(test: &str) -> Option<Command> {
+    let python = || Command::new(env::var_os("SKEP_PYTHON").unwrap_or("python3".into()));
+    let check = python().args(["-c", "import impala, psycopg, pyhive, pytest"]).output();
+    if !check.is_ok_and(|output| output.status.success()) {
+        assert!(env::var_os("SKEP_PYTHON").is_none(), "SKEP_PYTHON lacks the clients");
+        skip(test, "Python lacks the clients: use sql-tests/run");
+        return None;
+    }
+    Some(python())
+}
+
+fn pytest(file: &str) {
+    let Some(mut python) = python(file) else { return };
+    let server = server_with_pets();
+    stdout_of(
+        python
+            .args(["-B", "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", file])
+            .current_dir(tests_folder().join("clients"))
+            .env("SKEP_DATA", server.data()),
+    );
+}
+
+#[test]
+fn pyhive() {
+    pytest("test_pyhive.py");
+}
+
+#[test]
+fn impyla() {
+    pytest("test_impyla.py");
+}
+
+#[test]
+fn psycopg() {
+    pytest("test_psycopg.py");
+}
+
+#[test]
+fn psql() {
+    if Command::new("psql").arg("--version").output().is_err() {
+        return skip("psql", "it is not installed");
+    }
+    let server = server_with_pets();
+    let psql = |password| {
+        let mut command = Command::new("psql");
+        command
+            .args(["-XAtw", "-v", "ON_ERROR_STOP=1", "-h", "127.0.0.1", "-U", "admin", "-f"])
+            .arg(server.path("pets.sql"))
+            .arg(format!("--port={}", server.addresses.pg.port()))
+            .env("PGPASSWORD", password);
+        command
+    };
+    assert!(stderr_of_failure(&mut psql("wrong")).contains("password authentication failed"));
+    assert_eq!(stdout_of(&mut psql(PASSWORD)), "CREATE TABLE\nLOAD\ncat|8\nhen|4\nsnake|\n");
+}
+
+#[test]
+fn beeline() {
+    let Some(shared) = shared_folder("beeline") else { return };
+    let server = server_with_pets();
+    fs::write(server.path("pets.sql"), format!("{SCRIPT}!tables\n!columns pets\n")).unwrap();
+    let beeline = |password| {
+        let mut command = Command::new(shared.join("tools/reference"));
+        command
+            .args(["beeline", "-u", &format!("jdbc:hive2://{}/default", server.addresses.hs2)])
+            .args(["-n", "admin", "-p", password, "--outputformat=csv2", "--silent=true", "-f"])
+            .arg(server.path("pets.sql"));
+        command
+    };
+    let refused = beeline("wrong").output().unwrap();
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("password authentication failed"));
+    let printed = stdout_of(&mut beeline(PASSWORD));
+    for expected in ["name,paired\ncat,8\nhen,4\nsnake,NULL\n", "default,pets,TABLE", "legs,4,INT"]
+    {
+        assert!(printed.contains(expected), "{printed}");
+    }
+}
+
+#[test]
+fn hive_suite_sample() {
+    let test = "hive_suite_sample";
+    let Some(shared) = shared_folder(test) else { return };
+    let Some(mut python) = python(test) else { return };
+    let server = Server::start();
+    python
+        .arg(shared.join("tools/hive-suite"))
+        .args(["--user", "admin", "--password", PASSWORD, "--verbose"])
+        .arg(format!("--port={}", server.addresses.hs2.port()))
+        .arg(format!("--sample={SUITE_SAMPLE}"));
+    let output = python.output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    let passed = report.lines().filter(|line| line.starts_with("PASS ")).count();
+    assert!(passed >= SUITE_FLOOR, "{passed} cases passed, not {SUITE_FLOOR}:\n{report}");
+}

@@ -1,0 +1,107 @@
+//! What the tests share: a server to start, a client for each port, and the `skep` command.
+
+mod hs2;
+mod pg;
+mod server;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::{env, fmt};
+
+pub use hs2::Hs2;
+pub use pg::Pg;
+pub use server::{PASSWORD, Server, signal};
+
+/// A statement's rows as Hive prints them, with NULL as `NULL`.
+pub type Rows = Vec<Vec<String>>;
+
+/// An error that the server sent.
+#[derive(Debug)]
+pub struct SqlError {
+    pub sqlstate: String,
+    pub message: String,
+}
+
+impl fmt::Display for SqlError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for SqlError {}
+
+/// A session on either port.
+#[async_trait::async_trait]
+pub trait Client: Send {
+    async fn run(&mut self, sql: &str) -> Result<Rows, SqlError>;
+
+    /// The rows of a statement that must succeed: tabs between values, newlines between rows.
+    async fn text(&mut self, sql: &str) -> String {
+        let rows = self.run(sql).await.unwrap_or_else(|error| panic!("{sql:.200}: {error}"));
+        rows.iter().map(|row| row.join("\t")).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The error of a statement that must fail.
+    async fn error(&mut self, sql: &str) -> SqlError {
+        self.run(sql).await.err().unwrap_or_else(|| panic!("{sql:.200}: succeeded"))
+    }
+}
+
+/// The `skep` command, with none of the caller's SKEP_ variables, in UTC.
+pub fn skep() -> Command {
+    let binary = env::var_os("SKEP_BINARY").unwrap_or(env!("CARGO_BIN_EXE_skep").into());
+    let mut command = Command::new(binary);
+    for (name, _) in env::vars().filter(|(name, _)| name.starts_with("SKEP_")) {
+        command.env_remove(name);
+    }
+    command.env("TZ", "UTC");
+    command
+}
+
+/// The standard output of a command that must succeed.
+#[track_caller]
+pub fn stdout_of(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().expect("the command starts");
+    let [stdout, stderr] =
+        [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    assert!(status.success(), "{command:?}: {status}\n{stdout}{stderr}");
+    stdout
+}
+
+/// The standard error of a command that must fail.
+#[track_caller]
+pub fn stderr_of_failure(command: &mut Command) -> String {
+    let output = command.output().expect("the command starts");
+    assert!(!output.status.success(), "{command:?} succeeded");
+    String::from_utf8_lossy(&output.stderr).into()
+}
+
+/// The folder `sql-tests`.
+pub fn tests_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("sql-tests")
+}
+
+/// Says that a test was skipped, past the capture of its output.
+pub fn skip(test: &str, reason: &str) {
+    use std::io::Write;
+    _ = writeln!(std::io::stderr(), "skipped {test}: {reason}");
+}
+
+/// The material that is kept outside the repository: `$SKEP_SHARED`, or `../shared`.
+pub fn shared_folder(test: &str) -> Option<PathBuf> {
+    let beside = || tests_folder().join("../../shared");
+    let folder = env::var_os("SKEP_SHARED").map_or_else(beside, PathBuf::from);
+    if !folder.join("tools").is_dir() {
+        skip(test, "there is no ../shared folder, and no SKEP_SHARED");
+        return None;
+    }
+    Some(folder)
+}
+
+/// A table `n` of the numbers `i` from 0 to 9,999.
+pub const CREATE_NUMBERS: &str =
+    "CREATE TABLE n AS SELECT i FROM (SELECT posexplode(split(space(9999), ' ')) AS (i, blank)) t";
+
+/// Runs until it is cancelled. Needs [`CREATE_NUMBERS`].
+pub const ENDLESS_QUERY: &str =
+    "SELECT max(hash(a.i, b.i, c.i)) FROM n a CROSS JOIN n b CROSS JOIN n c";
