@@ -305,10 +305,8 @@ fn add_days(args: &Args, add: impl Fn(i32, i32) -> i32) -> Result<ArrayRef> {
 const DATE_ADD: Udf = Udf::new("date_add", |args| add_days(args, i32::wrapping_add));
 const DATE_SUB: Udf = Udf::new("date_sub", |args| add_days(args, i32::wrapping_sub));
 
-const DATEDIFF: Udf = Udf::new("datediff", |args| {
-    let (end, start) = (args.primitive::<Date32Type>(0), args.primitive::<Date32Type>(1));
-    total::<Int32Type>(args, |row| end.value(row).wrapping_sub(start.value(row)))
-});
+const DATEDIFF: Udf =
+    Udf::new("datediff", |args| Ok(args.zip::<Date32Type, Int32Type>(i32::wrapping_sub)));
 
 fn last_of_month(days: i32) -> i32 {
     let (year, month, day) = time::civil_from_days(days);

@@ -232,10 +232,10 @@ fn concat_ws(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
 }
 
 /// The elements of one row of an array of text.
-pub(super) fn text_elements<'a>(
-    list: Arg<&'a ListArray>,
+pub(super) fn text_elements(
+    list: Arg<&ListArray>,
     row: usize,
-) -> impl Iterator<Item = Option<&'a str>> {
+) -> impl Iterator<Item = Option<&str>> {
     let elements: &StringViewArray = list.array().values().as_string_view();
     let offsets = &list.array().value_offsets()[list.index(row)..];
     (offsets[0] as usize..offsets[1] as usize)
