@@ -73,6 +73,8 @@ rules! {
     inverse_trig_nan = [true, true, false];
     /// `mask_hash` is MD5, and `mask` counts a date's years from 1900.
     old_masks = [true, false, false];
+    /// The variance of a sample of one is 0, not NULL.
+    sample_of_one_is_zero = [true, false, false];
     /// The text `false`, `off`, `no` or `0` is false as a boolean; otherwise only empty text is.
     false_words = [false, true, true];
 }

@@ -129,8 +129,8 @@ impl Function {
         if call.distinct && kind != Kind::Aggregate {
             bail!(Invalid, "DISTINCT needs an aggregate function, and {name} is not one");
         }
-        if !call.within_group.is_empty() && matches!(kind, Kind::Scalar | Kind::Table) {
-            bail!(Invalid, "WITHIN GROUP needs an aggregate function, and {name} is not one");
+        if !call.within_group.is_empty() && !aggregate::takes_within_group(name) {
+            bail!(Invalid, "{name} does not take WITHIN GROUP");
         }
         if call.ignore_nulls && kind != Kind::Window {
             bail!(Invalid, "{name} does not take IGNORE NULLS");

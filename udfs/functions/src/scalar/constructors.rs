@@ -76,7 +76,7 @@ fn members(what: &str, values: Vec<Typed>, ctx: &QueryContext) -> Result<(Vec<Ty
     unify(what, values, ctx)
 }
 
-pub(super) fn make_array(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
+pub(crate) fn make_array(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     let (elements, ty) = members("the elements", args, ctx)?;
     Ok(ARRAY.call(elements, HiveType::array(ty)))
 }

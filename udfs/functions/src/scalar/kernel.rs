@@ -283,7 +283,7 @@ impl Lists {
     }
 }
 
-pub(super) fn check_elements(count: usize) -> Result<()> {
+pub(crate) fn check_elements(count: usize) -> Result<()> {
     const MAX_ELEMENTS: usize = MAX_BATCH_BYTES / size_of::<u128>();
     if count > MAX_ELEMENTS {
         bail!(

@@ -70,13 +70,13 @@ const SURROGATE_KEY: Udf = Udf::new("surrogate_key", |args| {
 .volatile();
 
 /// The generator that the documentation of `java.util.Random` specifies.
-#[derive(Debug)]
-struct JavaRandom(u64);
+#[derive(Clone, Debug)]
+pub(crate) struct JavaRandom(u64);
 
 impl JavaRandom {
     const MULTIPLIER: u64 = 0x5DEE_CE66D;
 
-    fn new(seed: i64) -> Self {
+    pub(crate) fn new(seed: i64) -> Self {
         Self(seed as u64 ^ Self::MULTIPLIER)
     }
 
@@ -85,7 +85,7 @@ impl JavaRandom {
         self.0 >> (48 - bits)
     }
 
-    fn next_double(&mut self) -> f64 {
+    pub(crate) fn next_double(&mut self) -> f64 {
         ((self.next_bits(26) << 27) + self.next_bits(27)) as f64 / (1u64 << 53) as f64
     }
 }
