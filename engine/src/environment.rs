@@ -12,24 +12,27 @@ use skep_model::{Error, Result, Table, TableKind, TableName, View, bail};
 use skep_syntax::ast::{ObjectName, Query, Statement};
 
 use crate::context::Context;
+use crate::ddl::Functions;
 use crate::scan::FileTable;
 use crate::{ddl, system};
 
 pub(crate) struct Environment {
     context: Context,
     relations: HashMap<TableName, Option<Relation>>,
+    functions: Functions,
 }
 
 impl Environment {
     /// One with macros and no tables.
     pub fn empty(context: &Context) -> Self {
-        Self { context: context.clone(), relations: HashMap::new() }
+        Self {
+            context: context.clone(),
+            relations: HashMap::new(),
+            functions: Functions::default(),
+        }
     }
 
     pub async fn fetch(context: &Context) -> Result<Self> {
-        if context.tables.is_empty() {
-            return Ok(Self::empty(context));
-        }
         Self::fetch_from(context, &context.snapshot().await?).await
     }
 
@@ -57,7 +60,8 @@ impl Environment {
             };
             relations.insert(name, Some(relation));
         }
-        Ok(Self { context: context.clone(), relations })
+        let functions = Functions::fetch(context, snapshot).await?;
+        Ok(Self { context: context.clone(), relations, functions })
     }
 
     pub fn analyzer(&self) -> Analyzer<'_> {
@@ -105,8 +109,12 @@ impl skep_analyzer::Environment for Environment {
         function.map(|f| f.call(arguments, self.context.session.connection())).transpose()
     }
 
-    fn sql_macro(&self, name: &str) -> Option<Arc<Macro>> {
-        self.context.session.state().macros.get(name).cloned()
+    fn sql_macro(&self, name: &str, database: &str) -> Result<Option<Arc<Macro>>> {
+        let defined = self.context.session.state().macros.get(name).cloned();
+        match defined {
+            Some(_) => Ok(defined),
+            None => self.functions.definition(&self.context, name, database),
+        }
     }
 
     fn constraints(&self, table: &Table) -> Result<Constraints> {

@@ -72,6 +72,7 @@ impl Temporaries {
             name,
             comment: None,
             location: Location::in_namespace(&directory).into(),
+            managed_location: None,
             owner: user.into(),
             properties: Properties::new(),
         };

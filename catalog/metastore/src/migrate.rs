@@ -30,6 +30,7 @@ pub(crate) async fn migrate(pool: &SqlitePool, folder: &Path) -> Result<String> 
     }
     if format < FORMAT {
         let default_database = encode(&Database {
+            managed_location: None,
             name: DEFAULT_DATABASE.into(),
             comment: Some("Default Hive database".into()),
             location: format!("hdfs://{WAREHOUSE_DIRECTORY}"),

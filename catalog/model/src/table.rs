@@ -20,6 +20,8 @@ pub struct Database {
     pub name: String,
     pub comment: Option<String>,
     pub location: String,
+    /// Where its managed tables go, if not with the others.
+    pub managed_location: Option<String>,
     pub owner: String,
     pub properties: Properties,
 }

@@ -8,6 +8,7 @@ mod caching;
 mod prune;
 mod statistics;
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
@@ -29,7 +30,7 @@ use skep_analyzer::FILE_NAME_COLUMN;
 use skep_formats::{AVRO_SCHEMA_LITERAL, Format, avro_schema_url};
 use skep_fs::{FileStatus, Location, STORE_URL, Snapshot};
 use skep_metastore::PartitionValues;
-use skep_model::{Column, HiveType, Partition, Result, StorageFormat, Table, error};
+use skep_model::{Column, HiveType, Partition, Properties, Result, StorageFormat, Table, error};
 use skep_operators::ScanSource;
 use tokio::sync::OnceCell;
 
@@ -94,6 +95,19 @@ impl FileTable {
         let directory = Directory { partition: whole_table(&table)?, files };
         let whole = OnceCell::new_with(Some(vec![directory]));
         Ok(Self { whole, ..Self::new(context, snapshot, table) })
+    }
+
+    /// Reads the data columns of one partition.
+    pub async fn of_partition(
+        context: &Context,
+        snapshot: &Snapshot,
+        table: &Table,
+        partition: Partition,
+    ) -> Result<Self> {
+        let table = Table { partition_columns: Vec::new(), ..table.clone() };
+        let provider = Self::new(context, snapshot, Arc::new(table));
+        let whole = OnceCell::new_with(Some(provider.list(vec![partition]).await?));
+        Ok(Self { whole, ..provider })
     }
 
     pub fn only(self, files: HashSet<Location>) -> Self {
@@ -209,8 +223,19 @@ pub(crate) async fn format_of(
     storage: &StorageFormat,
     columns: &[Column],
 ) -> Result<Format> {
+    let properties = properties_of(context, snapshot, table, storage).await?;
+    Format::resolve(storage, &properties, columns, &context.query)
+}
+
+/// A table's properties, with the schema that its `avro.schema.url` names.
+pub(crate) async fn properties_of<'a>(
+    context: &Context,
+    snapshot: &Snapshot,
+    table: &'a Table,
+    storage: &StorageFormat,
+) -> Result<Cow<'a, Properties>> {
     let Some(url) = avro_schema_url(storage, &table.properties) else {
-        return Format::resolve(storage, &table.properties, columns, &context.query);
+        return Ok(Cow::Borrowed(&table.properties));
     };
     let file = snapshot.status(&context.locate(url)?).await?;
     let file = file.filter(|file| !file.is_directory() && file.size <= MAX_SCHEMA_BYTES);
@@ -219,7 +244,7 @@ pub(crate) async fn format_of(
     let mut properties = table.properties.clone();
     let schema = String::from_utf8_lossy(&pieces.concat()).into_owned();
     properties.insert(AVRO_SCHEMA_LITERAL.into(), schema);
-    Format::resolve(storage, &properties, columns, &context.query)
+    Ok(Cow::Owned(properties))
 }
 
 /// Runs of files that are about equal in cost. DataFusion splits large files further if it can.

@@ -11,8 +11,8 @@ use std::time::Duration;
 use skep_expr::Zone;
 use skep_model::{HiveVersion, Properties, Quoting, Result, bail, error};
 
-use table::{HIVE_FAMILIES, HIVE_VERSION, Values};
-pub(crate) use table::{QUOTING, SETTINGS, Setting, TIME_ZONE};
+use table::{HIVE_FAMILIES, HIVE_VERSION};
+pub(crate) use table::{QUOTING, SETTINGS, Setting, TIME_ZONE, Values};
 
 /// `TZ`, or else the system's zone.
 static MACHINE_ZONE: LazyLock<String> = LazyLock::new(|| {

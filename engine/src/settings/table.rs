@@ -90,6 +90,10 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "hive.msck.path.validation", OneOf(&["throw", "skip", "ignore"]), "throw", "What MSCK does with a folder that is no partition's";
     "hive.display.partition.cols.separately", Flag, "true", "DESCRIBE lists partition columns a second time";
     "hive.exec.drop.ignorenonexistent", Flag, "true", "Dropping what does not exist is not an error";
+    "hive.metastore.disallow.incompatible.col.type.changes", Flag, "true", "ALTER refuses a column type that could not hold the old type's values";
+    "hive.exec.schema.evolution", Flag, "true", "ALTER refuses to drop or reorder an ORC table's columns, or to change its format";
+    "hive.msck.path.validation", OneOf(&["throw", "skip", "ignore"]), "throw", "Whether MSCK fails on a folder that is not named as a partition";
+    "hive.display.partition.cols.separately", Flag, "true", "DESCRIBE lists partition columns again under a heading";
 
     "hive.exec.script.allow.partial.consumption", Flag, "false", "A TRANSFORM program may end without reading all its input";
 

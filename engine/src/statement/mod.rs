@@ -91,7 +91,8 @@ fn command(statement: &Statement) -> &'static str {
         Statement::Merge(_) => "MERGE",
         Statement::CreateTableAs(..) => "CREATE TABLE AS",
         Statement::Ddl(definition) => ddl::command(definition),
-        Statement::Show(_) | Statement::ShowSetting(_) | Statement::ShowSettings { .. } => "SHOW",
+        Statement::Show(show) => show::command(show),
+        Statement::ShowSetting(_) | Statement::ShowSettings { .. } => "SHOW",
         Statement::Explain { .. } => "EXPLAIN",
         Statement::Use(_) => "USE",
         Statement::Set { .. } | Statement::SetTimeZone(_) => "SET",
@@ -197,7 +198,7 @@ pub(crate) async fn describe(
                 analyzer.query(query).map_err(with_visible_names)?;
             Description { columns, qualifiers, parameters: Vec::new() }
         }
-        Statement::Show(show) => plain(show::columns(show)),
+        Statement::Show(show) => plain(show::columns(show, &context.query)),
         Statement::Explain { .. } => plain(one_text_column(explain::COLUMN)),
         _ => plain(session::column(&context, &statement).map_or_else(Vec::new, one_text_column)),
     };

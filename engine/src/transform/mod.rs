@@ -29,6 +29,7 @@ use skep_model::{Result, error};
 
 use crate::context::Context;
 use process::Program;
+pub(crate) use process::{clean_command, pipes, split_arguments, tail};
 pub(crate) use resources::{Resources, change_resources};
 
 /// Refuses a plan that runs a program, even within a view, unless the user may.

@@ -77,11 +77,7 @@ impl Program {
         let Some(first) = input.try_next().await? else { return Ok(()) };
         let input = futures::stream::iter([Ok(first)]).chain(input);
         let mut child = self.start(context)?;
-        let (Some(stdin), Some(stdout), Some(stderr)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            bail!(Internal, "a program has no pipes");
-        };
+        let (stdin, stdout, stderr) = pipes(&mut child)?;
         let (read_all, (), errors) = tokio::try_join!(
             self.feed(context, input, stdin),
             self.read(context, stdout, output),
@@ -104,24 +100,14 @@ impl Program {
         let folder = super::resources::folder(context)?;
         let name = &self.arguments[0];
         let added = folder.join(name);
-        let mut command = Command::new(if added.is_file() { added } else { name.into() });
+        let program = if added.is_file() { added } else { name.into() };
+        let mut command = clean_command(program, &context.query.time_zone);
         // Hive gives a program its settings, under names that a shell can read.
         let settings =
             context.query.settings.iter().map(|(key, value)| {
                 (key.replace(|ch: char| !ch.is_ascii_alphanumeric(), "_"), value)
             });
-        command
-            .args(&self.arguments[1..])
-            .current_dir(folder)
-            .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .env("LANG", "C.UTF-8")
-            .env("TZ", &context.query.time_zone)
-            .envs(settings)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true);
+        command.args(&self.arguments[1..]).current_dir(folder).envs(settings);
         command.spawn().map_err(|cause| {
             error!(NotFound, "TRANSFORM cannot start '{name}': {cause}")
                 .with_hint("a program must be on the server's PATH, or be given by ADD FILE")
@@ -221,7 +207,29 @@ fn codec(
     RowCodec::new(serde.unwrap_or(class::LAZY_SIMPLE_SERDE), &properties, columns, &context.query)
 }
 
-async fn tail(mut stderr: ChildStderr) -> Result<String> {
+/// A program with three pipes and nothing of the server's environment but its PATH.
+pub(crate) fn clean_command(program: impl AsRef<std::ffi::OsStr>, time_zone: &str) -> Command {
+    let mut command = Command::new(program);
+    command
+        .env_clear()
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+        .env("LANG", "C.UTF-8")
+        .env("TZ", time_zone)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true);
+    command
+}
+
+pub(crate) fn pipes(child: &mut Child) -> Result<(ChildStdin, ChildStdout, ChildStderr)> {
+    match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
+        (Some(stdin), Some(stdout), Some(stderr)) => Ok((stdin, stdout, stderr)),
+        _ => bail!(Internal, "a program has no pipes"),
+    }
+}
+
+pub(crate) async fn tail(mut stderr: ChildStderr) -> Result<String> {
     let mut kept = Vec::new();
     while (&mut stderr).take(STDERR_BYTES as u64).read_to_end(&mut kept).await? > 0 {
         kept.drain(..kept.len().saturating_sub(STDERR_BYTES));
@@ -231,7 +239,7 @@ async fn tail(mut stderr: ChildStderr) -> Result<String> {
 
 /// Splits a command as Hive does: at spaces outside quotes, and then without the quotes that
 /// enclose a whole argument. A backslash is plain.
-fn split_arguments(command: &str) -> Vec<String> {
+pub(crate) fn split_arguments(command: &str) -> Vec<String> {
     let mut open_quote = None;
     let arguments = command.split(|ch| {
         match open_quote {

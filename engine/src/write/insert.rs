@@ -163,15 +163,8 @@ pub(crate) async fn create_table_as(
     create: &CreateTable,
     query: &Query,
 ) -> Result<u64> {
-    let name = create.name.resolve(&context.query.database);
-    let existing = context.find_table(&*context.snapshot().await?, &name).await?;
-    if existing.is_some_and(|table| create.temporary == (table.name != name)) {
-        return match create.if_not_exists {
-            true => Ok(0),
-            false => {
-                Err(error!(AlreadyExists, "Table already exists: {name}").at(create.name.position))
-            }
-        };
+    if ddl::can_skip(context, create).await? {
+        return Ok(0);
     }
     let rows = context.analyze(query).await?;
     let table = Arc::new(ddl::define_table(context, create, Some(&rows.columns)).await?);

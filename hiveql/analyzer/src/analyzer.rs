@@ -93,6 +93,7 @@ impl<'a> Analyzer<'a> {
             ctes: None,
             outer: None,
             expansions: 0,
+            inside_macro: None,
         }
     }
 }
@@ -108,6 +109,8 @@ pub(crate) struct Planner<'a> {
     pub outer: Option<&'a Outer<'a>>,
     /// How many views and macros this place is inside.
     pub expansions: usize,
+    /// In its own body, a macro's name means the built-in function that it hides.
+    pub inside_macro: Option<&'a str>,
 }
 
 impl Planner<'_> {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
-use skep_model::{Column, Result, Table, TableName};
+use datafusion::logical_expr::ScalarUDF;
+use skep_model::{Column, HiveType, Result, Table, TableName};
 use skep_syntax::ast;
 
 #[derive(Clone, Debug)]
@@ -21,11 +22,18 @@ pub enum Relation {
     },
 }
 
-/// A function defined by a SQL expression.
+/// A function that is not built in.
 #[derive(Clone, Debug)]
 pub struct Macro {
     pub parameters: Vec<Column>,
-    pub body: ast::Expr,
+    pub body: MacroBody,
+}
+
+#[derive(Clone, Debug)]
+pub enum MacroBody {
+    Sql(ast::Expr),
+    /// A function of the parameters' types, and its result's type.
+    Native(Arc<ScalarUDF>, HiveType),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -48,8 +56,9 @@ pub trait Environment {
         Ok(None)
     }
 
-    fn sql_macro(&self, _name: &str) -> Option<Arc<Macro>> {
-        None
+    /// `database` is that of unqualified names.
+    fn sql_macro(&self, _name: &str, _database: &str) -> Result<Option<Arc<Macro>>> {
+        Ok(None)
     }
 
     fn constraints(&self, _table: &Table) -> Result<Constraints> {

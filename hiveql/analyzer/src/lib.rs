@@ -30,7 +30,7 @@ mod values;
 
 pub use analyzer::{Analyzed, Analyzer};
 pub use change::{Change, FILE_NAME_COLUMN};
-pub use environment::{Constraints, Environment, Macro, Relation};
+pub use environment::{Constraints, Environment, Macro, MacroBody, Relation};
 pub use insert::{AnalyzedInsert, Target};
 pub use nodes::{KeepOrder, Transform};
 pub use parameter::Parameter;

@@ -6,8 +6,8 @@ use skep_model::{Error, Result, bail, error};
 use skep_syntax::ast::{self, ExprKind};
 
 use super::{Binder, Clause};
-use crate::Macro;
 use crate::analyzer::Planner;
+use crate::{Macro, MacroBody};
 
 pub(crate) fn function_kind(name: &str) -> Option<Kind> {
     skep_functions::lookup(name).map(Function::kind)
@@ -82,8 +82,16 @@ impl Planner<'_> {
         let args = (definition.parameters.iter().zip(args))
             .map(|(parameter, arg)| Ok((parameter.name.clone(), self.assign(arg, &parameter.ty)?)))
             .collect::<Result<Vec<_>>>()?;
-        let body = self.expanding(name)?.expression(&definition.body, args);
-        body.map_err(|error| Error { position: None, ..error })
+        match &definition.body {
+            MacroBody::Sql(body) => {
+                let planner = Planner { inside_macro: Some(name), ..self.expanding(name)? };
+                planner.expression(body, args).map_err(|error| Error { position: None, ..error })
+            }
+            MacroBody::Native(function, ty) => {
+                let args = args.into_iter().map(|(_, arg)| arg.expr).collect();
+                Ok(Typed::new(function.call(args), ty.clone()))
+            }
+        }
     }
 }
 
@@ -93,7 +101,10 @@ impl Binder<'_> {
         if name == "grouping" {
             return self.grouping_call(&call.args);
         }
-        if let Some(definition) = self.planner.analyzer.environment.sql_macro(name) {
+        if self.planner.inside_macro != Some(name)
+            && let Some(definition) =
+                self.planner.analyzer.environment.sql_macro(name, self.planner.database)?
+        {
             if call.over.is_some() || call.distinct {
                 bail!(Invalid, "{name} is not an aggregate function");
             }

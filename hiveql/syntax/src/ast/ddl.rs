@@ -1,6 +1,6 @@
 //! Statements that define and change databases, tables, views and functions.
 
-use skep_model::{Buckets, Column, Position, Properties};
+use skep_model::{Buckets, Column, HiveType, Position, Properties};
 
 use super::{BinaryOp, Expr, Ident, ObjectName, Query};
 
@@ -78,6 +78,11 @@ pub enum Ddl {
         if_exists: bool,
     },
     ReloadFunctions,
+    CreateBinding(Binding),
+    DropBinding {
+        class: String,
+        if_exists: bool,
+    },
     CreateIndex(CreateIndex),
     /// `ALTER INDEX ... REBUILD`, or `SET IDXPROPERTIES`.
     AlterIndex {
@@ -338,4 +343,21 @@ pub struct CreateIndex {
     /// `compact`, `bitmap` or a class.
     pub kind: String,
     pub comment: Option<String>,
+}
+
+/// `CREATE BINDING 'java.Class' (x INT) ...`, which says what stands in for a function's class.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Binding {
+    pub class: String,
+    pub or_replace: bool,
+    pub parameters: Vec<Column>,
+    pub body: BindingBody,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum BindingBody {
+    /// `AS expression`
+    Expression(Written<Expr>),
+    /// `RETURNS type USING 'command'`
+    Program { returns: HiveType, command: String },
 }

@@ -153,6 +153,7 @@ pub enum Show {
         formatted: bool,
     },
     Extensions,
+    Bindings,
     /// `SHOW CONF 'key'`
     Conf(String),
     Locks,

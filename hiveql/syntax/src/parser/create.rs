@@ -1,13 +1,14 @@
 //! CREATE.
 
-use skep_model::{Buckets, Properties, Result, SortColumn, error};
+use skep_model::{Buckets, Column, Properties, Result, SortColumn, error};
 
 use super::Parser;
 use super::statement::UNSUPPORTED_OBJECTS;
 use crate::ast::{
-    CreateDatabase, CreateIndex, CreateTable, CreateView, Ddl, Format, Ident, ObjectName, Skew,
-    Statement,
+    Binding, BindingBody, CreateDatabase, CreateIndex, CreateTable, CreateView, Ddl, Format, Ident,
+    ObjectName, Skew, Statement,
 };
+use crate::lexer::Kind;
 
 /// A file's name has six digits for its bucket.
 const MAX_BUCKETS: u32 = 1_000_000;
@@ -50,6 +51,10 @@ impl Parser<'_> {
             self.choose(&[("temporary function", true), ("function", false)])
         {
             self.create_function(temporary)?
+        } else if let Some(or_replace) =
+            self.choose(&[("or replace binding", true), ("binding", false)])
+        {
+            self.create_binding(or_replace)?
         } else if self.eat("index") {
             self.create_index()?
         } else {
@@ -79,7 +84,7 @@ impl Parser<'_> {
         let if_not_exists = self.eat("if not exists");
         let bare = bare_table(self.object_name()?, if_not_exists);
         let mut table = CreateTable { temporary, transactional, external, ..bare };
-        if self.at("like file") && self.look(2).kind == crate::lexer::Kind::Word {
+        if self.at("like file") && self.look(2).kind == Kind::Word {
             let is_table = self.look(2).is_any(&["row", "stored", "location", "tblproperties"]);
             self.refuse("CREATE TABLE ... ", if is_table { &[] } else { &["like file"] })?;
         }
@@ -208,10 +213,25 @@ impl Parser<'_> {
     }
 
     fn create_macro(&mut self) -> Result<Ddl> {
-        let name = self.identifier()?;
-        let parameters =
-            if self.eat("( )") { Vec::new() } else { self.parenthesized_list(Self::column)? };
+        let (name, parameters) = (self.identifier()?, self.parameters()?);
         Ok(Ddl::CreateMacro { name, parameters, body: self.written(Self::expr)? })
+    }
+
+    fn parameters(&mut self) -> Result<Vec<Column>> {
+        if self.eat("( )") { Ok(Vec::new()) } else { self.parenthesized_list(Self::column) }
+    }
+
+    fn create_binding(&mut self, or_replace: bool) -> Result<Ddl> {
+        let (class, parameters) = (self.string()?, self.parameters()?);
+        let body = if let Some(returns) = self.after("returns", Self::data_type)? {
+            self.expect("using")?;
+            BindingBody::Program { returns, command: self.string()? }
+        } else if self.eat("as") {
+            BindingBody::Expression(self.written(Self::expr)?)
+        } else {
+            return Err(self.expected("AS or RETURNS"));
+        };
+        Ok(Ddl::CreateBinding(Binding { class, or_replace, parameters, body }))
     }
 
     fn create_function(&mut self, temporary: bool) -> Result<Ddl> {

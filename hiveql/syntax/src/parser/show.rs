@@ -106,6 +106,7 @@ impl Parser<'_> {
         }
         Ok(self.choose(&[
             ("extensions", Show::Extensions),
+            ("bindings", Show::Bindings),
             ("compactions", Show::Compactions),
             ("transactions", Show::Transactions),
         ]))

@@ -165,6 +165,10 @@ impl Parser<'_> {
             let (if_exists, name) = (self.eat("if exists"), self.identifier()?);
             return Ok(Ddl::DropDatabase { name, if_exists, cascade: self.cascade() });
         }
+        if self.eat("binding") {
+            let if_exists = self.eat("if exists");
+            return Ok(Ddl::DropBinding { class: self.string()?, if_exists });
+        }
         if self.eat("index") {
             let (if_exists, name) = (self.eat("if exists"), self.identifier()?);
             self.expect("on")?;
@@ -189,7 +193,7 @@ impl Parser<'_> {
     fn truncate(&mut self) -> Result<Ddl> {
         self.eat("table");
         Ok(Ddl::Truncate {
-            table: self.object_name()?,
+            table: self.table_name()?,
             partition: self.partition_spec()?,
             columns: self.after("columns", Self::optional_names)?.unwrap_or_default(),
             force: self.eat("force"),
