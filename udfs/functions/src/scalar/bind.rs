@@ -78,7 +78,7 @@ pub(super) fn convert(
     args.into_iter().enumerate().map(|(place, arg)| param(place).convert(arg, place, ctx)).collect()
 }
 
-/// Converts the arguments and calls a kernel with them.
+/// Converts the arguments and calls a kernel with them, which must give NULL for any NULL.
 pub(super) fn call(
     udf: Udf,
     args: Vec<Typed>,
@@ -86,7 +86,7 @@ pub(super) fn call(
     result: HiveType,
     ctx: &QueryContext,
 ) -> Result<Typed> {
-    Ok(udf.call(convert(args, params, ctx)?, result))
+    Ok(udf.strict().call(convert(args, params, ctx)?, result))
 }
 
 /// The arguments of a function with a fixed number of them, which the registry has checked.

@@ -44,7 +44,7 @@ macro_rules! time_part {
             });
             match interval_part($name, &args[0]) {
                 Some(part) => Ok(part),
-                None => Ok(udf.call([time_of_day(args, ctx)?], HiveType::Int)),
+                None => Ok(udf.strict().call([time_of_day(args, ctx)?], HiveType::Int)),
             }
         })
     };
@@ -242,14 +242,17 @@ pub(super) fn text_to_date(text: Typed, ctx: &QueryContext) -> Result<Typed> {
 /// Text as the timestamp that most functions make of it.
 pub(super) fn text_to_timestamp(text: Typed, ctx: &QueryContext) -> Result<Typed> {
     if Rules::of(ctx).lenient_dates {
-        return Ok(LENIENT_TIMESTAMP.call([text, rules_arg(ctx)], HiveType::Timestamp).folded());
+        return Ok(LENIENT_TIMESTAMP
+            .strict()
+            .call([text, rules_arg(ctx)], HiveType::Timestamp)
+            .folded());
     }
     assign(text, &HiveType::Timestamp, ctx)
 }
 
 fn leading_date(value: Typed, ctx: &QueryContext) -> Result<Typed> {
     if value.ty.is_text() {
-        return Ok(LEADING_DATE.call([value, rules_arg(ctx)], HiveType::Date).folded());
+        return Ok(LEADING_DATE.strict().call([value, rules_arg(ctx)], HiveType::Date).folded());
     }
     Day.convert(value, 0, ctx)
 }
@@ -278,7 +281,10 @@ fn interval_part(name: &str, value: &Typed) -> Option<Typed> {
         (HiveType::IntervalDayTime, "second") => (NANOS_PART, SECOND, 60),
         _ => return None,
     };
-    Some(udf.call([value.clone(), Typed::bigint(size), Typed::bigint(count)], HiveType::Int))
+    Some(
+        udf.strict()
+            .call([value.clone(), Typed::bigint(size), Typed::bigint(count)], HiveType::Int),
+    )
 }
 
 fn whole_units<T: ArrowPrimitiveType<Native: Into<i128>>>(args: &Args) -> Result<ArrayRef> {
@@ -291,7 +297,7 @@ const NANOS_PART: Udf = Udf::new("nanos_part", whole_units::<Decimal128Type>);
 
 fn shift_days(udf: Udf, args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     let [date, days] = exactly(args);
-    Ok(udf.call([leading_date(date, ctx)?, Int.convert(days, 1, ctx)?], HiveType::Date))
+    Ok(udf.strict().call([leading_date(date, ctx)?, Int.convert(days, 1, ctx)?], HiveType::Date))
 }
 
 fn add_days(args: &Args, add: impl Fn(i32, i32) -> i32) -> Result<ArrayRef> {

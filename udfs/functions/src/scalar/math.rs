@@ -42,7 +42,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
             _ => Real.convert(args.remove(0), 0, ctx)?,
         };
         let ty = value.ty.clone();
-        Ok(ABS.call([value], ty))
+        Ok(ABS.strict().call([value], ty))
     }),
     scalar(
         "sign(x)",

@@ -80,13 +80,13 @@ fn to_places(udf: Udf, args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
         let digits = precision - scale + u8::from(can_carry) + new_scale;
         let [x, places] = exactly(args);
         let ty = HiveType::Decimal(digits.clamp(1, MAX_PRECISION), new_scale);
-        return Ok(udf.call([x, Long.convert(places, 1, ctx)?], ty));
+        return Ok(udf.strict().call([x, Long.convert(places, 1, ctx)?], ty));
     }
     let [x, places] = exactly(args);
     let ty = if x.ty.is_numeric() { x.ty.clone() } else { HiveType::Double };
     let x = if ty.is_integer() { Long } else { Real }.convert(x, 0, ctx)?;
     let wide = x.ty.clone();
-    assign(udf.call([x, Long.convert(places, 1, ctx)?], wide), &ty, ctx)
+    assign(udf.strict().call([x, Long.convert(places, 1, ctx)?], wide), &ty, ctx)
 }
 
 fn to_whole(udf: Udf, args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
@@ -94,9 +94,9 @@ fn to_whole(udf: Udf, args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     Ok(match x.ty {
         HiveType::Decimal(precision, scale) => {
             let ty = HiveType::Decimal((precision - scale + 1).min(MAX_PRECISION), 0);
-            udf.call([x, Typed::bigint(0)], ty)
+            udf.strict().call([x, Typed::bigint(0)], ty)
         }
-        _ => udf.call([Real.convert(x, 0, ctx)?], HiveType::BigInt),
+        _ => udf.strict().call([Real.convert(x, 0, ctx)?], HiveType::BigInt),
     })
 }
 

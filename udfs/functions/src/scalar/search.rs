@@ -71,7 +71,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         field,
     ),
     scalar("elt(place, text, ...)", "The text at that place, from 1.", 2..=MANY, |args, ctx| {
-        call(ELT, args, &[AsInt, AsText], HiveType::String, ctx)
+        Ok(ELT.call(convert(args, &[AsInt, AsText], ctx)?, HiveType::String))
     }),
     scalar(
         "levenshtein(a, b)",

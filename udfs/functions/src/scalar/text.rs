@@ -30,7 +30,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
             let args = with_defaults(args, 3, [Typed::int(i32::MAX)]);
             let args = convert(args, &[Bytes, Long], ctx)?;
             let ty = args[0].ty.clone();
-            Ok(SUBSTR.call(args, ty))
+            Ok(SUBSTR.strict().call(args, ty))
         },
     )
     .also(&["mid", "substring"]),
@@ -171,7 +171,7 @@ const SUBSTR: Udf = Udf::new("substr", |args| {
 
 fn concat(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     if args.iter().all(|arg| arg.ty == HiveType::Binary) {
-        return Ok(CONCAT.call(args, HiveType::Binary));
+        return Ok(CONCAT.strict().call(args, HiveType::Binary));
     }
     let declared = args.iter().try_fold(0u32, |sum, arg| match arg.ty {
         HiveType::Char(length) | HiveType::Varchar(length) => sum.checked_add(length),
@@ -184,7 +184,7 @@ fn concat(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
         _ => HiveType::String,
     };
     let args = args.into_iter().enumerate().map(|(place, arg)| java_text(arg, place, ctx));
-    Ok(CONCAT.call(args.collect::<Result<Vec<_>>>()?, ty))
+    Ok(CONCAT.strict().call(args.collect::<Result<Vec<_>>>()?, ty))
 }
 
 /// A value as Java prints it, which differs from a cast in that booleans are in lower case.

@@ -111,7 +111,7 @@ fn default_pattern(dialect: usize) -> Typed {
 /// Calls a kernel that takes a value and a pattern, and then what [`settings`] reads.
 fn with_settings(udf: Udf, args: Vec<Typed>, ty: HiveType, ctx: &QueryContext) -> Result<Typed> {
     let settings = [Typed::int(dialect(ctx)? as i32), Options::of(ctx)?.to_arg()];
-    Ok(udf.call(args.into_iter().chain(settings), ty))
+    Ok(udf.strict().call(args.into_iter().chain(settings), ty))
 }
 
 fn settings(args: &Args) -> Result<(Dialect, Options)> {
@@ -154,14 +154,14 @@ fn to_unix_timestamp(mut args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> 
     match &args[0].ty {
         ty if is_temporal(ty) => {
             let instant = assign(args.swap_remove(0), &HiveType::TimestampLocalTz, ctx)?;
-            return Ok(EPOCH_SECOND.call([instant], HiveType::BigInt));
+            return Ok(EPOCH_SECOND.strict().call([instant], HiveType::BigInt));
         }
         ty if ty.is_text() || *ty == HiveType::Void => args = convert(args, &[Text], ctx)?,
         other => return Err(wrong_type(0, "a date, a timestamp or text", other)),
     }
     match (args.len(), dialect(ctx)?) {
         (1, simple @ 0) => args.push(default_pattern(simple)),
-        (1, _) => return Ok(READ_PLAIN.call([args.remove(0), options], HiveType::BigInt)),
+        (1, _) => return Ok(READ_PLAIN.strict().call([args.remove(0), options], HiveType::BigInt)),
         _ => {}
     }
     with_settings(READ, args, HiveType::BigInt, ctx)
@@ -196,7 +196,7 @@ pub(super) const EPOCH_MILLI: Udf = Udf::new("to_epoch_milli", |args| {
 
 fn move_zone(udf: Udf, args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     let [time, zone] = exactly(convert(args, &[Primitive, AsText], ctx)?);
-    Ok(udf.call([assign(time, &HiveType::Timestamp, ctx)?, zone], HiveType::Timestamp))
+    Ok(udf.strict().call([assign(time, &HiveType::Timestamp, ctx)?, zone], HiveType::Timestamp))
 }
 
 /// As `java.util.TimeZone`, which knows offsets only after `GMT`, and takes what it does not know
