@@ -64,6 +64,17 @@ async fn a_prepared_statement_whose_result_has_changed_is_refused() {
 }
 
 #[tokio::test]
+async fn text_is_read_with_the_quoting_that_it_was_sent_under() {
+    let server = Server::start();
+    let Pg(client) = server.pg().await;
+    let prepared = client.prepare(r"SELECT 'a\n'").await.unwrap();
+    let error = client.simple_query(r"SET skep.quoting=hive; SELECT 'a\n'").await.unwrap_err();
+    assert_eq!(error.code(), Some(&SqlState::FEATURE_NOT_SUPPORTED));
+    assert_eq!(client.query_one(&prepared, &[]).await.unwrap().get::<_, &str>(0), r"a\n");
+    assert_eq!(client.query_one(r"SELECT 'a\n'", &[]).await.unwrap().get::<_, &str>(0), "a\n");
+}
+
+#[tokio::test]
 async fn a_portal_gives_its_rows_in_parts() {
     let server = Server::start();
     let Pg(mut client) = server.pg().await;

@@ -112,7 +112,7 @@ fn a_failure_stops_the_script_and_names_its_place() {
         assert_eq!((output.status.code(), &output.stdout[..]), (Some(1), &b"1\n"[..]));
 
         let ignoring = ["-f", "bad.sql", "--hiveconf", "hive.cli.errors.ignore=true"];
-        assert_eq!(caller.sql(&ignoring).output().unwrap().stdout, b"1\n2\n");
+        assert_eq!(stdout_of(&mut caller.sql(&ignoring)), "1\n2\n");
     }
 }
 

@@ -63,8 +63,8 @@ impl From<io::Error> for Stop {
 pub struct Runner<'a> {
     pub client: &'a Client,
     pub state: SessionState,
-    /// Whether a statement failed under `hive.cli.errors.ignore`.
-    pub ignored_failure: bool,
+    /// Under `hive.cli.errors.ignore`, the last statement alone decides the exit status.
+    pub last_failed: bool,
     tables: bool,
     verbose: bool,
     interrupt: Signal,
@@ -79,7 +79,7 @@ impl<'a> Runner<'a> {
         verbose: bool,
     ) -> Result<Self> {
         let interrupt = signal(SignalKind::interrupt())?;
-        Ok(Self { client, state, ignored_failure: false, tables, verbose, interrupt, depth: 0 })
+        Ok(Self { client, state, last_failed: false, tables, verbose, interrupt, depth: 0 })
     }
 
     pub async fn run(&mut self, source: &Source) -> Result<(), Stop> {
@@ -88,12 +88,13 @@ impl<'a> Runner<'a> {
             if self.verbose {
                 eprintln!("{}", statement.text);
             }
+            self.last_failed = false;
             let Some(error) = self.statement(statement.text).await? else { continue };
             report(error, source, &statement);
             if !self.state.ignore_errors {
                 return Err(Stop::Failed);
             }
-            self.ignored_failure = true;
+            self.last_failed = true;
         }
         Ok(())
     }

@@ -78,9 +78,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let outcome = outcome.await;
     client.close().await;
     match outcome {
-        Ok(()) | Err(Stop::Quit) if runner.ignored_failure && script.is_some() => {
-            Ok(ExitCode::FAILURE)
-        }
+        Ok(()) | Err(Stop::Quit) if runner.last_failed && script.is_some() => Ok(ExitCode::FAILURE),
         Ok(()) | Err(Stop::Quit) => Ok(ExitCode::SUCCESS),
         Err(Stop::Failed) => Ok(ExitCode::FAILURE),
         // As if ended by SIGINT and by SIGPIPE.

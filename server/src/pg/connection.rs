@@ -29,6 +29,7 @@ use crate::script::{Script, Statement};
 
 /// Of prepared statements, and of portals.
 const MAX_OPEN: usize = 10_000;
+const QUOTING: &str = "skep.quoting";
 
 pub struct Connection<'a> {
     wire: &'a mut Wire,
@@ -43,8 +44,16 @@ pub struct Connection<'a> {
     reported: Vec<(&'static str, String)>,
 }
 
+/// Text that was parsed earlier. The client quoted its values under the rule of that time, so its
+/// handle on the session keeps that quoting.
+#[derive(Clone)]
+struct Sql {
+    text: Arc<str>,
+    session: Session,
+}
+
 struct Prepared {
-    sql: Arc<str>,
+    sql: Sql,
     /// The OID of each parameter; 0 until it is known.
     types: Vec<u32>,
     /// The result that the client was told to expect.
@@ -52,7 +61,7 @@ struct Prepared {
 }
 
 struct Portal {
-    sql: Arc<str>,
+    sql: Sql,
     parameters: Vec<Parameter>,
     formats: Formats,
     described: Option<Vec<Column>>,
@@ -68,6 +77,19 @@ struct Started {
     /// What the last Execute left of a batch.
     rest: Option<RecordBatch>,
     monitor: Monitor,
+}
+
+impl Sql {
+    async fn describe(&self, types: Vec<Option<HiveType>>) -> Result<Description> {
+        Ok(match Command::recognize(&self.text, &self.session) {
+            Some(Command::Show(name, _)) => {
+                Description { columns: shown_column(name), ..Description::default() }
+            }
+            Some(_) => Description::default(),
+            None => (self.session.describe(&*self.text, types).await)
+                .map_err(|error| Failure::in_statement(error, &Statement::alone(&self.text)))?,
+        })
+    }
 }
 
 impl Started {
@@ -171,9 +193,15 @@ impl<'a> Connection<'a> {
     async fn simple_query(&mut self, sql: &str) -> Result<()> {
         let mut script = Script::new(sql);
         let mut is_empty = true;
-        while let Some(statement) = script.next(self.session.quoting()) {
+        let session = self.session.clone();
+        let quoting = session.quoting();
+        while let Some(statement) = script.next(quoting) {
+            if session.quoting() != quoting {
+                let rule = "A change of skep.quoting must be the last statement of its message";
+                return Err(Failure::new("0A000", rule));
+            }
             is_empty = false;
-            let mut started = self.start(&statement, Vec::new()).await?;
+            let mut started = self.start(&session, &statement, Vec::new()).await?;
             if !started.columns.is_empty() {
                 self.put_columns(&started.columns, &Formats::default())?;
             }
@@ -193,7 +221,10 @@ impl<'a> Connection<'a> {
             ));
         }
         check_room(self.statements.len(), "prepared statements")?;
-        self.statements.insert(name.into(), Prepared { sql: sql.into(), types, described: None });
+        let quoting = self.session.setting(QUOTING).map(|value| (QUOTING.into(), value));
+        let session = self.session.with_settings(quoting.into_iter().collect())?;
+        let sql = Sql { text: sql.into(), session };
+        self.statements.insert(name.into(), Prepared { sql, types, described: None });
         Ok(self.wire.put(ParseComplete::new())?)
     }
 
@@ -203,24 +234,12 @@ impl<'a> Connection<'a> {
         })
     }
 
-    async fn describe(&mut self, sql: &str, types: Vec<Option<HiveType>>) -> Result<Description> {
-        Ok(match Command::recognize(sql, &self.session) {
-            Some(Command::Show(name, _)) => {
-                Description { columns: shown_column(name), ..Description::default() }
-            }
-            Some(_) => Description::default(),
-            None => (self.session.describe(sql, types).await)
-                .map_err(|error| Failure::in_statement(error, &Statement::alone(sql)))?,
-        })
-    }
-
     /// Fills in the parameters' types that the client left open, and gives the result's columns.
     async fn infer(&mut self, name: &str) -> Result<Vec<Column>> {
         let Prepared { sql, types, .. } = self.prepared(name)?;
         let declared = types.iter().map(|oid| parameters::declared_type(*oid));
-        let (sql, declared) = (sql.clone(), declared.collect::<skep_model::Result<Vec<_>>>()?);
-        let description = self.describe(&sql, declared.clone()).await?;
-        let types = &mut self.prepared(name)?.types;
+        let declared = declared.collect::<skep_model::Result<Vec<_>>>()?;
+        let description = sql.describe(declared.clone()).await?;
         types.resize(types.len().max(description.parameters.len()), 0);
         for (index, inferred) in description.parameters.iter().enumerate() {
             if declared.get(index).is_none_or(Option::is_none) {
@@ -281,7 +300,7 @@ impl<'a> Connection<'a> {
             Some(started) => started.columns.clone(),
             None => {
                 let types = portal.parameters.iter().map(|value| value.ty.clone()).collect();
-                self.describe(&portal.sql, types).await?.columns
+                portal.sql.describe(types).await?.columns
             }
         };
         self.put_columns(&columns, &portal.formats)?;
@@ -296,7 +315,8 @@ impl<'a> Connection<'a> {
             Some(started) => started,
             None => {
                 let parameters = std::mem::take(&mut portal.parameters);
-                self.start(&Statement::alone(&portal.sql), parameters).await?
+                let Sql { text, session } = &portal.sql;
+                self.start(session, &Statement::alone(text), parameters).await?
             }
         };
         let types = |columns: &[Column]| -> Vec<_> {
@@ -330,13 +350,14 @@ impl<'a> Connection<'a> {
 
     async fn start(
         &mut self,
+        session: &Session,
         statement: &Statement<'_>,
         values: Vec<Parameter>,
     ) -> Result<Started> {
-        if let Some(command) = Command::recognize(statement.text, &self.session) {
+        if let Some(command) = Command::recognize(statement.text, session) {
             return self.run_command(command).await;
         }
-        let execution = self.session.execute(statement.text, values);
+        let execution = session.execute(statement.text, values);
         let monitor = execution.monitor();
         self.canceller.aim_at(monitor.clone());
         let output = self.wire.while_connected(execution).await?;
