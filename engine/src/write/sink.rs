@@ -241,7 +241,7 @@ impl Sink {
             Some(version) if version == "2" => Bucketing::V2,
             _ => Bucketing::V1,
         };
-        let code = hash(keys.collect::<Result<_>>()?, version).expr;
+        let code = hash(keys.collect::<Result<_>>()?, version, &self.context.query)?.expr;
         let count = i32::try_from(buckets.count).unwrap_or(i32::MAX);
         let bucket = binary_expr(code, Operator::BitwiseAnd, lit(i32::MAX)) % lit(count);
         exprs.push(bucket.alias("#bucket"));

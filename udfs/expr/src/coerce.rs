@@ -116,7 +116,8 @@ pub fn union_type(left: &HiveType, right: &HiveType) -> Option<HiveType> {
     meet(left, right, |_, _| None).filter(|_| same_names(left, right))
 }
 
-/// Text is read as the time that it meets; other mixtures compare as doubles.
+/// Text is read as the time that it meets. A date meets a number as text, and other mixtures
+/// compare as doubles.
 pub fn comparison_type(left: &HiveType, right: &HiveType) -> Option<HiveType> {
     meet(left, right, |left, right| {
         let is_interval = matches!(right, HiveType::IntervalYearMonth | HiveType::IntervalDayTime);
@@ -125,6 +126,8 @@ pub fn comparison_type(left: &HiveType, right: &HiveType) -> Option<HiveType> {
         };
         if left.is_text() && (is_time(right) || is_interval || *right == HiveType::Binary) {
             Some(right.clone())
+        } else if left.is_numeric() && matches!(right, HiveType::Date | HiveType::TimestampLocalTz) {
+            Some(HiveType::String)
         } else {
             ((left.is_text() || is_number(left)) && is_number(right)).then_some(HiveType::Double)
         }

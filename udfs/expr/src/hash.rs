@@ -5,10 +5,10 @@ use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type,
     Int32Type, Int64Type, IntervalYearMonthType,
 };
-use skep_model::{HiveType, Result};
+use skep_model::{HiveType, QueryContext, Result};
 
 use crate::time::{NANOS_PER_SECOND, split_seconds};
-use crate::{Args, Typed, Udf, decimal};
+use crate::{Args, Typed, Udf, assign, decimal};
 
 /// `hash()` is version 1; `murmur_hash()` is version 2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,22 +17,34 @@ pub enum Bucketing {
     V2,
 }
 
-/// One code for each row of `columns`.
-pub fn hash_rows(
-    columns: &[(&dyn Array, &HiveType)],
-    rows: usize,
-    version: Bucketing,
-) -> Result<Vec<i32>> {
-    Ok(combine(columns.iter().map(|(array, ty)| hash_array(*array, ty, version)), rows))
-}
-
-/// [`hash_rows`] as an INT expression.
-pub fn hash(values: Vec<Typed>, version: Bucketing) -> Typed {
+/// One INT code for each row of `values`.
+pub fn hash(values: Vec<Typed>, version: Bucketing, ctx: &QueryContext) -> Result<Typed> {
     const V1: Udf = Udf::new("java_hash", |args| kernel(args, Bucketing::V1));
     const V2: Udf = Udf::new("murmur_hash", |args| kernel(args, Bucketing::V2));
-    // STRING and VARCHAR share an Arrow type, and hash differently.
-    let args = values.into_iter().flat_map(|value| [Typed::string(value.ty.to_string()), value]);
-    if version == Bucketing::V1 { V1 } else { V2 }.call(args, HiveType::Int)
+    let mut args = Vec::with_capacity(2 * values.len());
+    for mut value in values {
+        if version == Bucketing::V1 {
+            let ty = with_instants(&value.ty);
+            value = assign(value, &ty, ctx)?;
+        }
+        // STRING and VARCHAR share an Arrow type, and hash differently.
+        args.extend([Typed::string(value.ty.to_string()), value]);
+    }
+    Ok(if version == Bucketing::V1 { V1 } else { V2 }.call(args, HiveType::Int))
+}
+
+/// Java hashes a timestamp as the instant that it is in the local zone.
+fn with_instants(ty: &HiveType) -> HiveType {
+    match ty {
+        HiveType::Timestamp => HiveType::TimestampLocalTz,
+        HiveType::Array(element) => HiveType::array(with_instants(element)),
+        HiveType::Map(key, value) => HiveType::map(with_instants(key), with_instants(value)),
+        HiveType::Struct(fields) => HiveType::Struct(
+            fields.iter().map(|(name, ty)| (name.clone(), with_instants(ty))).collect(),
+        ),
+        HiveType::Union(choices) => HiveType::Union(choices.iter().map(with_instants).collect()),
+        other => other.clone(),
+    }
 }
 
 fn kernel(args: &Args, version: Bucketing) -> Result<arrow::array::ArrayRef> {

@@ -21,7 +21,7 @@ use arrow::array::{
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{ArrowPrimitiveType, DataType};
-use datafusion::common::{Result as DataFusionResult, ScalarValue};
+use datafusion::common::{Result as DataFusionResult, ScalarValue, plan_err};
 use datafusion::logical_expr::expr::{ScalarFunction, schema_name_from_exprs};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
@@ -65,16 +65,20 @@ impl Udf {
 
     /// A call with result type `ty`. Nothing is cast: `args` must be what the kernel reads.
     pub fn call(&self, args: impl IntoIterator<Item = Typed>, ty: HiveType) -> Typed {
-        let args = args.into_iter().map(|arg| arg.expr).collect();
-        Typed::new(self.call_exprs(args, ty.to_arrow()), ty)
+        let (args, types): (_, Vec<_>) = args.into_iter().map(|arg| (arg.expr, arg.ty)).unzip();
+        Typed::new(self.instance(args, ty.to_arrow(), types.contains(&HiveType::Void)), ty)
     }
 
     /// [`Self::call`] for arguments or a result that have no Hive type.
     pub fn call_exprs(&self, args: Vec<Expr>, result_type: DataType) -> Expr {
+        self.instance(args, result_type, true)
+    }
+
+    fn instance(&self, args: Vec<Expr>, result_type: DataType, takes_void: bool) -> Expr {
         let volatility = if self.volatile { Volatility::Volatile } else { Volatility::Immutable };
         let signature = Signature::any(args.len(), volatility);
         let signature = if args.is_empty() { Signature::nullary(volatility) } else { signature };
-        let function = ScalarUDF::new_from_impl(Instance { udf: *self, result_type, signature });
+        let function = ScalarUDF::new_from_impl(Instance { udf: *self, result_type, signature, takes_void });
         Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(function), args))
     }
 
@@ -92,6 +96,7 @@ struct Instance {
     udf: Udf,
     result_type: DataType,
     signature: Signature,
+    takes_void: bool,
 }
 
 impl PartialEq for Instance {
@@ -131,6 +136,13 @@ impl ScalarUDFImpl for Instance {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {
+        // DataFusion tries a filter on NULLs of no type, to learn whether it rejects NULL rows.
+        if !self.takes_void && call.args.iter().any(|arg| arg.data_type().is_null()) {
+            return match self.udf.strict {
+                true => Ok(ColumnarValue::Scalar(ScalarValue::try_new_null(&self.result_type)?)),
+                false => plan_err!("{} does not take a NULL of no type", self.udf.name),
+            };
+        }
         let is_scalar = |value: &ColumnarValue| matches!(value, ColumnarValue::Scalar(_));
         let constant = !self.udf.volatile && call.args.iter().all(is_scalar);
         let rows = if constant { 1 } else { call.number_rows };

@@ -8,7 +8,7 @@ use skep_syntax::ast::{self, BinaryOp, ExprKind, Literal};
 use super::name::dotted_name;
 use super::{Binder, Clause};
 use crate::analyzer::Planner;
-use crate::plan;
+
 use crate::query::Placement;
 use crate::subquery::{Subquery, Test};
 
@@ -113,7 +113,7 @@ impl Binder<'_> {
 
     fn chain(&mut self, operator: Operator, terms: &[ast::Expr]) -> Result<Typed> {
         let terms = terms.iter().map(|term| self.condition(term)).collect::<Result<_>>()?;
-        Ok(plan::chain(operator, terms).map_or(Typed::boolean(operator == Operator::And), boolean))
+        Ok(boolean(skep_expr::connect(operator, terms)))
     }
 
     fn binary(&mut self, left: &ast::Expr, op: BinaryOp, right: &ast::Expr) -> Result<Typed> {

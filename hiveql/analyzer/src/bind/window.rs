@@ -5,7 +5,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits};
 use skep_expr::Typed;
-use skep_functions::Function;
+use skep_functions::{Function, Kind};
 use skep_model::{HiveType, MAX_PRECISION, Result, bail, error};
 use skep_syntax::ast::{self, FrameBound};
 
@@ -83,7 +83,19 @@ impl<'a> Binder<'a> {
             call.params.window_frame = frame.clone();
             Ok(Transformed::yes(self.add_window(&keys, call)))
         })?;
-        Ok(Typed::new(rest.data, value.ty))
+        let value = Typed::new(rest.data, value.ty);
+        let reads_frame = function.kind() == Kind::Aggregate || function.name.ends_with("_value");
+        match keys.order_by.first() {
+            Some(key) if reads_frame && is_empty_for_null(&frame, key) => {
+                let empty = match function.name {
+                    "count" => Typed::bigint(0),
+                    _ => Typed::null(value.ty.clone()),
+                };
+                let is_null = Typed::new(key.expr.clone().is_null(), HiveType::Boolean);
+                skep_expr::case(None, vec![(is_null, empty)], Some(value), self.planner.context)
+            }
+            _ => Ok(value),
+        }
     }
 
     fn add_window(&mut self, keys: &Keys, call: WindowFunction) -> Expr {
@@ -216,6 +228,15 @@ impl<'a> Binder<'a> {
         let operators = std::mem::take(&mut self.windows.operators);
         operators.into_iter().try_fold(input, |plan, (_, calls)| plan::window(plan, calls))
     }
+}
+
+/// In Hive, a RANGE frame that lies beyond a row with a NULL key leaves out the other such rows.
+fn is_empty_for_null(frame: &WindowFrame, key: &SortExpr) -> bool {
+    let nulls_lead = key.nulls_first && key.asc;
+    let follows = matches!(frame.start_bound, WindowFrameBound::Following(_));
+    let precedes = matches!(frame.end_bound, WindowFrameBound::Preceding(_));
+    frame.units == WindowFrameUnits::Range
+        && if nulls_lead { precedes || follows && !frame.end_bound.is_unbounded() } else { follows }
 }
 
 /// How far a bound is from the current row, unless it is unbounded.

@@ -212,7 +212,12 @@ impl Parser<'_> {
             node(ExprKind::Between { value: Box::new(value), low, high }, position)
         } else if word.is("like") && (self.at("any (") || self.at("all (")) {
             let join = if self.advance().is("all") { ExprKind::And } else { ExprKind::Or };
-            let patterns = self.parenthesized_list(Self::expr)?;
+            let mut patterns = self.parenthesized_list(Self::expr)?;
+            // One NULL makes the whole test NULL, whatever the other patterns match.
+            let is_null = |pattern: &Expr| matches!(pattern.kind, ExprKind::Literal(Literal::Null));
+            if patterns.iter().any(is_null) {
+                patterns.retain(is_null);
+            }
             self.allow_copies(start, end, patterns.len() - 1)?;
             self.deepen(1)?;
             let tests = patterns.into_iter().map(|pattern| like(value.clone(), pattern));

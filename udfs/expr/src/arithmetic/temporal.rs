@@ -8,7 +8,7 @@ use skep_model::{HiveType, Result};
 use super::{ArithmeticOp, no_operator};
 use crate::cast::convert;
 use crate::coerce::is_time;
-use crate::time::{add_months, from_days, in_range, split_days};
+use crate::time::{NANOS_PER_SECOND, add_months, from_days, in_range, split_days, split_seconds};
 use crate::{Args, Options, Typed, Udf, Zone, union_type};
 
 // Each kernel takes two operands, the sign of the second, and a zone.
@@ -38,8 +38,14 @@ const SHIFT_NANOS: Udf = Udf::new("shift_nanos", |args| {
 });
 
 const NANOS_BETWEEN: Udf = Udf::new("nanos_between", |args| {
-    let (_, zone) = sign_and_zone(args)?;
-    Ok(try_zip(args, |end, start| Some(zone.to_instant(end) - zone.to_instant(start))))
+    let Options { rules, zone } = Options::from_arg(args, 3)?;
+    let instant = |local| {
+        let instant = zone.to_instant(local);
+        let has_millis = || split_seconds(instant).1 >= 1_000_000;
+        let is_late = rules.seconds_round_to_1970 && instant < 0 && has_millis();
+        instant + if is_late { NANOS_PER_SECOND } else { 0 }
+    };
+    Ok(try_zip(args, |end, start| Some(instant(end) - instant(start))))
 });
 
 fn sign_and_zone(args: &Args) -> Result<(i32, Zone)> {

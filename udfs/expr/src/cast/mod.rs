@@ -6,6 +6,7 @@ mod primitive;
 pub(crate) use nested::with_entries;
 
 use arrow::array::{ArrayRef, new_null_array};
+use arrow::datatypes::Int64Type;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 use skep_model::{Error, HiveType, QueryContext, Result, error};
@@ -21,13 +22,27 @@ const CAST: Udf = Udf::new("hive_cast", |args| {
 })
 .strict();
 
+/// [`CAST`] cannot tell a CHAR, and its length, from the Arrow type.
+const PADDED_BYTES: Udf = Udf::new("padded_bytes", |args| {
+    let length = args.primitive::<Int64Type>(1).value(0) as u32;
+    cast_array(args.raw(0), &HiveType::Char(length), &HiveType::Binary, &Options::default())
+})
+.strict();
+
 /// An explicit CAST. A no-op if the type is `ty` already. Also converts nested types of like shape.
 pub fn cast(value: Typed, ty: &HiveType, ctx: &QueryContext) -> Result<Typed> {
-    let options = Options::of(ctx)?;
+    let mut options = Options::of(ctx)?;
     let crosses = value.ty.is_numeric() && is_time(ty) || is_time(&value.ty) && ty.is_numeric();
     if crosses && options.rules.strict_timestamp_conversion && is_castable(&value.ty, ty) {
         return Err(cannot_cast(&value.ty, ty)
             .with_hint("SET hive.strict.timestamp.conversion=false allows it"));
+    }
+    // Hive's vectorized casts, which read columns, stay in UTC, as do casts to DECIMAL.
+    if value.ty == HiveType::Timestamp && !matches!(ty, HiveType::Decimal(..)) {
+        let value = value.folded();
+        options.rules.zoned_timestamps |=
+            options.rules.zoned_constant_casts && value.as_literal().is_some();
+        return convert(value, ty, &options);
     }
     convert(value, ty, &options)
 }
@@ -46,6 +61,9 @@ pub(crate) fn convert(value: Typed, ty: &HiveType, options: &Options) -> Result<
     } else if let Some(literal) = value.as_literal() {
         let array = cast_array(&literal.to_array()?, &value.ty, ty, options)?;
         Typed::literal(ScalarValue::try_from_array(&array, 0)?, ty.clone())
+    } else if let (HiveType::Char(length), HiveType::Binary) = (&value.ty, ty) {
+        let length = Typed::bigint((*length).into());
+        PADDED_BYTES.call([value, length], HiveType::Binary)
     } else if is_widening(&value.ty, ty) {
         Typed::new(native_cast(value.expr, ty.to_arrow()), ty.clone())
     } else {

@@ -28,6 +28,9 @@ pub(super) fn cast(
 ) -> Result<ArrayRef> {
     let result = match from {
         _ if to.is_text() => Some(to_text(array, from, to, options)?),
+        HiveType::Char(_) if *to == HiveType::Binary => {
+            from_text(&print::array(array, from, options)?, to, options)?
+        }
         _ if from.is_text() => from_text(array.as_string_view(), to, options)?,
         HiveType::Float | HiveType::Double => from_floating(array, to, options)?,
         HiveType::Decimal(_, scale) => from_decimal(array.as_primitive(), *scale, to, options),
@@ -202,7 +205,14 @@ fn from_timestamp(array: &Wide, to: &HiveType, options: &Options) -> Result<Opti
     Ok(Some(match to {
         HiveType::Date => Arc::new(array.unary::<_, Date32Type>(|nanos| split_days(nanos).0)),
         HiveType::TimestampLocalTz => map(array, to, |local| options.zone.to_instant(local)),
-        _ if to.is_integer() => wrap(&array.unary_opt(|local| Some(instant(local).0)), to),
+        _ if to.is_integer() => {
+            let seconds = array.unary(|local| instant(local).0);
+            if options.rules.timestamp_casts_wrap {
+                wrap(&seconds, to)
+            } else {
+                arrow_cast(&seconds, &to.to_arrow())?
+            }
+        }
         _ => {
             let seconds = try_map::<_, Float64Type>(array, &HiveType::Double, |local| {
                 let (seconds, nanos) = instant(local);
@@ -279,10 +289,7 @@ fn to_text(
                 array.as_boolean().iter().map(|value| Some(["FALSE", "TRUE"][usize::from(value?)]));
             Arc::new(words.collect::<StringViewArray>())
         }
-        // Only a cast to STRING pads.
-        HiveType::Decimal(_, scale)
-            if !(options.rules.padded_decimal_text && *to == HiveType::String) =>
-        {
+        HiveType::Decimal(_, scale) if !options.rules.padded_decimal_text => {
             let array = array.as_primitive::<Decimal128Type>();
             build_text(rows, |row, out| {
                 array.is_valid(row).then(|| print::decimal_trimmed(array.value(row), scale, out))

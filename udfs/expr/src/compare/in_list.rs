@@ -6,7 +6,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, Operator, when};
 use skep_model::{HiveType, QueryContext, Result, list_field};
 
-use super::{CompareOp, comparison, grouping_key, in_comparison_type, narrow_constant};
+use super::{CompareOp, comparison, grouping_key, in_comparison_type, is_column, narrow_constant};
 use crate::access::tuple_fields;
 use crate::logic::balanced;
 use crate::{Options, Typed, Udf, make_struct};
@@ -40,7 +40,16 @@ fn lookups(value: &Typed, list: Vec<Typed>, options: &Options) -> Result<Vec<Exp
             tests.push(comparison(CompareOp::Eq, value, item, options)?);
             continue;
         }
+        let skips = options.rules.in_list_skips_bad_text
+            && is_column(&value)
+            && value.ty.is_numeric()
+            && item.as_literal().is_some_and(|item| !item.is_null());
         let (value, item) = in_comparison_type(value, item, options)?;
+        if item.as_literal().is_some_and(ScalarValue::is_null) {
+            // Kept out of the lists, which DataFusion's simplifier combines as if they had none.
+            tests.extend((!skips).then(|| Typed::null(HiveType::Boolean).expr));
+            continue;
+        }
         let item = grouping_key(item).expr;
         match lists.iter_mut().find(|(known, _)| known.expr == value.expr) {
             Some((_, items)) => items.push(item),

@@ -3,13 +3,15 @@
 mod in_list;
 mod key;
 mod like;
+mod order;
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, Operator, binary_expr};
+use datafusion::logical_expr::{Expr, Operator, binary_expr, when};
 pub use in_list::in_list;
 pub use key::grouping_key;
 pub use like::like;
+pub use order::order;
 use skep_model::{Error, HiveType, MAX_PRECISION, QueryContext, Result, bail, error};
 
 use crate::access::tuple_fields;
@@ -57,6 +59,14 @@ pub(crate) fn comparison(
     }
     if joiner.is_none() && matches!(left.ty, HiveType::Map(..) | HiveType::Union(_)) {
         bail!(TypeMismatch, "values of type {} have no order", left.ty);
+    }
+    if op == CompareOp::NullSafeEq
+        && options.rules.eager_null_comparisons
+        && (left.ty.is_text() && right.ty.is_numeric() || left.ty.is_numeric() && right.ty.is_text())
+    {
+        let [left_null, right_null] = [&left, &right].map(|side| side.expr.clone().is_null());
+        let equal = comparison(CompareOp::Eq, left, right, options)?;
+        return Ok(when(left_null.clone().or(right_null.clone()), left_null.and(right_null)).otherwise(equal)?);
     }
     let (left, right) = exact_pair(left, right, options)?;
     Ok(binary_expr(left, operator, right))
@@ -165,7 +175,11 @@ pub fn between(value: Typed, low: Typed, high: Typed, ctx: &QueryContext) -> Res
         Some(ty) if value.ty.is_text() && !ty.is_text() => convert(value, &ty, &options)?,
         _ => value,
     };
+    let has_low = low.as_literal().is_some_and(|low| !low.is_null());
     let above = comparison(CompareOp::GtEq, value.clone(), low, &options)?;
-    let below = comparison(CompareOp::LtEq, value, high, &options)?;
+    let mut below = comparison(CompareOp::LtEq, value, high, &options)?;
+    if options.rules.eager_null_comparisons && !has_low {
+        below = below.or(above.clone().is_null());
+    }
     Ok(Typed::new(above.and(below), HiveType::Boolean))
 }

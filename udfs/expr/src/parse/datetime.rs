@@ -6,7 +6,7 @@ use super::{digits, sign, trim};
 use crate::decimal::pow10;
 use crate::time::{
     MAX_YEAR, NANOS_PER_SECOND, SECONDS_PER_DAY, days_from_civil, days_in_month, from_days,
-    from_seconds,
+    from_seconds, split_days,
 };
 use crate::{Rules, Zone};
 
@@ -99,7 +99,7 @@ pub fn date(text: &[u8], rules: Rules) -> Option<i32> {
     let days = scanner.date(rules)?;
     match scanner.0 {
         [] => Some(days),
-        _ if rules.java_sql_dates => timestamp(text, rules).map(|_| days),
+        _ if rules.java_sql_dates => timestamp(text, rules).map(|nanos| split_days(nanos).0),
         [b' ' | b'T', ..] => Some(days),
         _ => rules.text_after_date.then_some(days),
     }

@@ -1,7 +1,7 @@
 //! The decimal digits that Java 8 to 18 give a float or a double.
 //!
-//! They are the shortest that read back as the same value, except for large whole numbers, where
-//! Java keeps more: `3.0E10f` prints as `3.0000001E10`, and `2e23` as `1.9999999999999998E23`.
+//! They are the shortest that read back as the same value, but for large whole numbers and powers
+//! of two, where Java keeps more: `3.0E10f` prints as `3.0000001E10`, and `2e23` as `1.9999999999999998E23`.
 
 /// `magnitude * 10^exponent`, with no zero at the end of `magnitude`.
 #[derive(Clone, Copy, Debug)]
@@ -29,12 +29,15 @@ impl Digits {
         const TWO_TO_63: f64 = (1_u64 << 63) as f64;
         const TWO_TO_126: f64 = TWO_TO_63 * TWO_TO_63;
         let size = value.abs();
+        let is_normal = if bits == f32::MANTISSA_DIGITS { (size as f32).is_normal() } else { size.is_normal() };
         let (mut magnitude, mut exponent) = if !size.is_finite() {
             return None;
         } else if size < TWO_TO_63 && size as i64 as f64 == size {
             whole(size as u64, bits)
         } else if (TWO_TO_63..TWO_TO_126).contains(&size) {
             huge(size as u128, bits)
+        } else if size.to_bits().trailing_zeros() >= f64::MANTISSA_DIGITS - 1 && is_normal {
+            power_of_two(size, bits)
         } else {
             match ryu::Buffer::new().format_finite(unsigned) {
                 "5e-324" => (49, -325),
@@ -56,9 +59,23 @@ fn whole(value: u64, bits: u32) -> (u64, i32) {
     ((value + unit / 2) / unit, dropped as i32)
 }
 
-/// Takes digits until they are strictly nearer to the value than to its neighbours.
 fn huge(value: u128, bits: u32) -> (u64, i32) {
-    let margin = 1_u128 << (value.ilog2() - bits - u32::from(value.is_power_of_two()));
+    within(value, 1 << (value.ilog2() - bits - u32::from(value.is_power_of_two())))
+}
+
+/// The neighbour below is nearer than the one above, and Java takes both to be that near.
+#[cold]
+fn power_of_two(value: f64, bits: u32) -> (u64, i32) {
+    const PLACES: usize = 36;
+    let text = format!("{value:.PLACES$e}").replace('.', "");
+    let (digits, exponent) = text.split_once('e').unwrap_or_default();
+    let digits = digits.parse().unwrap_or(1);
+    let (magnitude, dropped) = within(digits, digits >> (bits + 1));
+    (magnitude, exponent.parse().unwrap_or(0) + dropped - PLACES as i32)
+}
+
+/// Takes digits until they are less than `margin` from the value.
+fn within(value: u128, margin: u128) -> (u64, i32) {
     let mut exponent = value.ilog10();
     loop {
         let unit = 10_u128.pow(exponent);

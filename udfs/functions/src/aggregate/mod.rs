@@ -8,6 +8,7 @@ mod histogram;
 mod moments;
 mod ngrams;
 mod percentile;
+mod sort_key;
 mod summary;
 mod totals;
 mod udaf;
@@ -54,6 +55,11 @@ pub(crate) static FUNCTIONS: &[Function] = &[
         1..=1,
         totals::sum,
     ),
+    aggregate("$sum0(x)", "As `sum`, but 0 if there is no value.", 1..=1, |call, ctx| {
+        let sum = totals::sum(call, ctx)?;
+        let zero = assign(Typed::int(0), &sum.ty, ctx)?;
+        crate::scalar::conditional::coalesce(vec![sum, zero], ctx)
+    }),
     aggregate(
         "avg(x)",
         "The mean: a DECIMAL with four more digits of fraction for decimals, and otherwise a DOUBLE.",

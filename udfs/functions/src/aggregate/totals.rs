@@ -12,10 +12,12 @@ use skep_expr::{
 };
 use skep_model::{HiveType, MAX_PRECISION, QueryContext, Result, bail};
 
+use super::sort_key::by_sort_key;
 use super::summary::{Summary, summaries, words};
 use super::udaf::{Method, Setup, Udaf, aggregate_node};
 use super::{COUNT_COLLECTED, as_double, only_argument, tuple};
 use crate::Call;
+use crate::scalar::conditional::coalesce;
 
 /// The digits that a sum of decimals has more than its values.
 const SUM_DIGITS: u8 = 10;
@@ -81,6 +83,11 @@ pub(super) fn sum(call: Call, ctx: &QueryContext) -> Result<Typed> {
         _ if value.ty.is_integer() => {
             native(assign(value, &HiveType::BigInt, ctx)?, HiveType::BigInt)
         }
+        // Text that is no number adds nothing, but keeps the sum from being NULL.
+        _ if value.ty.is_text() => {
+            let number = coalesce(vec![as_double(value.clone(), distinct, ctx)?, Typed::double(0.0)], ctx)?;
+            DOUBLE_SUM.call(where_present(&[value], number, ctx)?, [], distinct, HiveType::Double)
+        }
         _ => DOUBLE_SUM.call(as_double(value, distinct, ctx)?, [], distinct, HiveType::Double),
     })
 }
@@ -128,7 +135,8 @@ pub(super) fn extreme<const GREATEST: bool>(call: Call, ctx: &QueryContext) -> R
         }
         _ => {
             let function = if GREATEST { min_max::max_udaf() } else { min_max::min_udaf() };
-            Ok(aggregate_node(function, vec![value.expr], false, ty))
+            let extreme = |value: Typed| aggregate_node(function, vec![value.expr], false, value.ty);
+            Ok(if ty.is_nested() { by_sort_key(value, GREATEST, extreme) } else { extreme(value) })
         }
     }
 }

@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayRef, AsArray, DynComparator, UInt32Array, make_co
 use arrow::buffer::NullBuffer;
 use arrow::compute::{SortOptions, concat, take};
 use arrow::datatypes::{DataType, Int32Type};
-use skep_expr::{Args, Typed, Udf, assign, common_type};
+use skep_expr::{order, Args, Typed, Udf, assign, common_type};
 use skep_model::{HiveType, QueryContext, Result, bail, error};
 
 use super::bind::Param::{AsText, Long};
@@ -239,7 +239,7 @@ fn combine(args: &Args, keep: fn(bool, bool) -> bool) -> Result<ArrayRef> {
         Some((right, _)) => concat(&[left, right])?,
         None => left.clone(),
     };
-    let compare = ascending(&source, &source)?;
+    let compare = order(&source)?;
     let mut places = Vec::new();
     gather(args, &source, |row, kept| {
         places.clear();
@@ -323,7 +323,7 @@ const SORT: Udf = Udf::new("sort_array", |args| {
     let field = |index| source.as_struct().column(long(args, index).value(0) as usize);
     let keys: Vec<_> =
         if args.len() == 2 { vec![source] } else { (2..args.len()).map(field).collect() };
-    let keys = keys.into_iter().map(|key| ascending(key, key)).collect::<Result<Vec<_>>>()?;
+    let keys = keys.into_iter().map(order).collect::<Result<Vec<_>>>()?;
     gather(args, source, |row, sorted| {
         sorted.extend(places(row));
         sorted.sort_by(|&left, &right| {

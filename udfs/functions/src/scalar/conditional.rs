@@ -108,7 +108,7 @@ fn node_count(expr: &Expr) -> usize {
 
 /// CASE computes a later value only for the rows that need it, but each earlier one twice. So it
 /// is used only where a later value takes computing, and might fail.
-pub(super) fn coalesce(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
+pub(crate) fn coalesce(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     let lazy = args[1..].iter().any(|arg| node_count(&arg.clone().folded().expr) > 1);
     let (mut values, ty) = unify("the call", args, ctx)?;
     let can_repeat =

@@ -25,13 +25,13 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "hash(value, ...)",
         "Java's hash code of the values, as buckets of version 1 use it.",
         1..=MANY,
-        |args, _| Ok(hash(args, Bucketing::V1)),
+        |args, ctx| hash(args, Bucketing::V1, ctx),
     ),
     scalar(
         "murmur_hash(value, ...)",
         "The Murmur3 hash code, as buckets of version 2 use it.",
         1..=MANY,
-        |args, _| Ok(hash(args, Bucketing::V2)),
+        |args, ctx| hash(args, Bucketing::V2, ctx),
     ),
     scalar("crc32(text_or_binary)", "The CRC-32 checksum.", 1..=1, |args, ctx| {
         call(CRC32, args, &[Bytes], HiveType::BigInt, ctx)

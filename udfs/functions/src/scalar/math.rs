@@ -1,4 +1,4 @@
-//! Elementary functions of numbers.
+//! Elementary functions of numbers. Where Java uses fdlibm, so does `libm`, to the last bit.
 
 use std::f64::consts::{E, LN_2, PI};
 
@@ -55,7 +55,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     ),
     real!("sqrt", "The square root. NULL for a negative number.", f64::sqrt, |x| x.is_nan()
         || x >= 0.0),
-    real!("cbrt", "The cube root.", f64::cbrt),
+    real!("cbrt", "The cube root.", libm::cbrt),
     real!("exp", "e to the power of x.", f64::exp),
     scalar("ln(x)", "The natural logarithm. NULL unless x is positive.", 1..=1, |args, ctx| {
         call(LN, args, &[Real], HiveType::Double, ctx)
@@ -77,16 +77,16 @@ pub(super) static FUNCTIONS: &[Function] = &[
     real!("sin", "The sine of x radians.", f64::sin),
     real!("cos", "The cosine of x radians.", f64::cos),
     real!("tan", "The tangent of x radians.", f64::tan),
-    real!("sinh", "The hyperbolic sine.", f64::sinh),
-    real!("cosh", "The hyperbolic cosine.", f64::cosh),
-    real!("tanh", "The hyperbolic tangent.", f64::tanh),
+    real!("sinh", "The hyperbolic sine.", libm::sinh),
+    real!("cosh", "The hyperbolic cosine.", libm::cosh),
+    real!("tanh", "The hyperbolic tangent.", libm::tanh),
     scalar("asin(x)", "The arc sine, in radians. NULL outside -1 to 1.", 1..=1, |args, ctx| {
-        arc([real_udf!("asin", f64::asin, is_sine), real_udf!("asin_or_nan", f64::asin)], args, ctx)
+        arc([real_udf!("asin", libm::asin, is_sine), real_udf!("asin_or_nan", libm::asin)], args, ctx)
     }),
     scalar("acos(x)", "The arc cosine, in radians. NULL outside -1 to 1.", 1..=1, |args, ctx| {
-        arc([real_udf!("acos", f64::acos, is_sine), real_udf!("acos_or_nan", f64::acos)], args, ctx)
+        arc([real_udf!("acos", libm::acos, is_sine), real_udf!("acos_or_nan", libm::acos)], args, ctx)
     }),
-    real!("atan", "The arc tangent, in radians.", f64::atan),
+    real!("atan", "The arc tangent, in radians.", libm::atan),
     real!("degrees", "Radians as degrees.", |x| x * 180.0 / PI),
     real!("radians", "Degrees as radians.", |x| x / 180.0 * PI),
     scalar("pi()", "The number π.", 0..=0, |_, _| Ok(Typed::double(PI))),
@@ -140,7 +140,7 @@ const POWER: Udf = Udf::new("power", |args| {
         (base, 2.0) => base * base,
         // C gives 1 here, and Java NaN.
         (1.0 | -1.0, exponent) if !exponent.is_finite() => f64::NAN,
-        (base, exponent) => base.powf(exponent),
+        (base, exponent) => libm::pow(base, exponent),
     })
 });
 

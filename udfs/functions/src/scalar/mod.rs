@@ -7,7 +7,7 @@ mod arrays;
 mod bind;
 mod calendar;
 mod cast_format;
-mod conditional;
+pub(crate) mod conditional;
 pub(crate) mod constructors;
 mod digest;
 mod encoding;

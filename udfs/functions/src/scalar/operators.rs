@@ -4,7 +4,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use datafusion::logical_expr::Operator;
 use skep_expr::{
-    Args, ArithmeticOp, CompareOp, Typed, Udf, arithmetic, assign, balanced, between, bit_not,
+    Args, ArithmeticOp, CompareOp, Typed, Udf, arithmetic, assign,  between, bit_not,
     compare, condition, in_list, like, negate, subscript,
 };
 use skep_model::{HiveType, QueryContext, Result};
@@ -99,7 +99,7 @@ fn not(value: Typed) -> Result<Typed> {
 
 fn connect(operator: Operator, args: Vec<Typed>) -> Result<Typed> {
     let terms = args.into_iter().map(|arg| Ok(condition(arg)?.expr));
-    Ok(Typed::new(balanced(operator, terms.collect::<Result<_>>()?), HiveType::Boolean))
+    Ok(Typed::new(skep_expr::connect(operator, terms.collect::<Result<_>>()?), HiveType::Boolean))
 }
 
 fn pmod(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {

@@ -115,6 +115,7 @@ const INSTR: Udf = Udf::new("instr", |args| {
         let Ok(count @ 1..) = u32::try_from(occurrence.value(row)) else { return Ok(None) };
         let offset = match start.value(row) {
             0 => None,
+            1 if count == 1 && part.value(row).is_empty() => Some(0),
             start @ 1.. => {
                 nth_match(text, finder.get(row)?, byte_offset(text, start as usize - 1), count)
             }

@@ -33,6 +33,7 @@ static SENTENCE_END: LazyLock<Regex> = LazyLock::new(|| {
         format!("[।॥]{space}*"),
         format!(r#"[!?。！？][!?。！？.．\p{{Pe}}\p{{Pf}}"']*{space}*\u2029?"#),
         format!(r"{stop}{space}+([\p{{L}}--\p{{Ll}}])"),
+        format!(r"{stop}{space}{{2,}}(\p{{L}})"),
         format!(r"{stop}{space}*({opening}+\p{{L}})"),
     ];
     Regex::new(&rules.join("|")).expect("the rules are valid")
@@ -55,7 +56,7 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| {
 
 fn first_sentence(text: &str) -> &str {
     let end = SENTENCE_END.captures(text).map(|found| {
-        found.get(1).or(found.get(2)).map_or(found.get_match().end(), |next| next.start())
+        found.iter().skip(1).flatten().next().map_or(found.get_match().end(), |next| next.start())
     });
     &text[..end.unwrap_or(text.len())]
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringViewArray};
 use arrow::datatypes::{DataType, Int32Type};
-use skep_expr::{Arg, Args, Typed, Udf, assign};
+use skep_expr::{Rules, Arg, Args, Typed, Udf, assign};
 use skep_model::{HiveType, QueryContext, Result};
 
 use super::bind::Param::{AsText, Bytes, Int, Long, Real, Text};
@@ -169,6 +169,13 @@ const SUBSTR: Udf = Udf::new("substr", |args| {
     })
 });
 
+fn text_result(ty: HiveType, ctx: &QueryContext) -> HiveType {
+    match ty {
+        HiveType::Char(length) if Rules::of(ctx).unpadded_char_results => HiveType::Varchar(length),
+        other => other,
+    }
+}
+
 fn concat(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     if args.iter().all(|arg| arg.ty == HiveType::Binary) {
         return Ok(CONCAT.strict().call(args, HiveType::Binary));
@@ -183,8 +190,12 @@ fn concat(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
         Some(length @ ..=MAX_VARCHAR_LENGTH) if !all_char => HiveType::Varchar(length),
         _ => HiveType::String,
     };
-    let args = args.into_iter().enumerate().map(|(place, arg)| java_text(arg, place, ctx));
-    Ok(CONCAT.strict().call(args.collect::<Result<Vec<_>>>()?, ty))
+    let lower_case = Rules::of(ctx).lower_case_booleans;
+    let args = args.into_iter().enumerate().map(|(place, arg)| match lower_case {
+        true => java_text(arg, place, ctx),
+        false => AsText.convert(arg, place, ctx),
+    });
+    Ok(CONCAT.strict().call(args.collect::<Result<Vec<_>>>()?, text_result(ty, ctx)))
 }
 
 /// A value as Java prints it, which differs from a cast in that booleans are in lower case.
@@ -313,7 +324,7 @@ const OCTET_LENGTH: Udf = Udf::new("octet_length", |args| {
 });
 
 fn recase(udf: Udf, args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
-    let ty = args[0].ty.clone();
+    let ty = text_result(args[0].ty.clone(), ctx);
     let text = call(udf, args, &[AsText], HiveType::String, ctx)?;
     if ty.is_text() { assign(text, &ty, ctx) } else { Ok(text) }
 }

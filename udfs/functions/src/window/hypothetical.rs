@@ -17,7 +17,8 @@ fn sorts_before(call: &Call, or_tied: bool, ctx: &QueryContext) -> Result<Expr> 
     call.args.iter().zip(&call.within_group).try_rfold(lit(or_tied), |later_keys, (arg, key)| {
         let test =
             |op| Ok::<_, skep_model::Error>(compare(op, key.value.clone(), arg.clone(), ctx)?.expr);
-        let (first, second) = if key.nulls_first { (&key.value, arg) } else { (arg, &key.value) };
+        // Here NULLS FIRST makes NULL the least value, so DESC puts it last.
+        let (first, second) = if key.nulls_first == key.ascending { (&key.value, arg) } else { (arg, &key.value) };
         let by_null = first.expr.clone().is_null().and(second.expr.clone().is_not_null());
         let by_value = test(if key.ascending { CompareOp::Lt } else { CompareOp::Gt })?;
         Ok(by_value.or(by_null).or(test(CompareOp::NullSafeEq)?.and(later_keys)))
