@@ -62,7 +62,10 @@ def main() -> int:
             theirs: list[str | float] = ["", ""]
             if like:
                 file = f"'{folder / 'copy'}'"
-                steps = f"COPY events TO {file} ({like[0]})", SCAN.format(like[1].replace("@", file))
+                steps = (
+                    f"COPY events TO {file} ({like[0]})",
+                    SCAN.format(like[1].replace("@", file)),
+                )
                 theirs = [timed(peer, sql, args.runs).best_ms for sql in steps]
             print_row(name, write.best_ms, theirs[0], scan.best_ms, theirs[1])
             if not same_rows(scan.rows, expected):

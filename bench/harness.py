@@ -70,7 +70,9 @@ def copy_parquet(server: Engine, folder: Path, table: str) -> None:
     """Makes a managed Parquet table of the files in `folder`."""
     described = duck()(f"DESCRIBE FROM '{folder}/*.parquet'")
     columns = ", ".join(f"{c[0]} {c[1].replace('VARCHAR', 'STRING')}" for c in described)
-    server(f"CREATE EXTERNAL TABLE files ({columns}) STORED AS PARQUET LOCATION '{folder.as_uri()}'")
+    server(
+        f"CREATE EXTERNAL TABLE files ({columns}) STORED AS PARQUET LOCATION '{folder.as_uri()}'"
+    )
     server(f"CREATE TABLE {table} STORED AS PARQUET AS SELECT * FROM files")
     server("DROP TABLE files")
 

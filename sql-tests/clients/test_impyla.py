@@ -26,7 +26,7 @@ def test_creates_loads_and_queries() -> None:
 def test_wrong_password() -> None:
     with pytest.raises(HiveServer2Error, match="password authentication failed"):
         nosasl("wrong")
-    with pytest.raises(HiveServer2Error, match="skep.password"):
+    with pytest.raises(HiveServer2Error, match=r"skep\.password"):
         connect(HOST, HS2_PORT).cursor(user="admin")
     with pytest.raises(TTransportException, match="password authentication failed"):
         plain("wrong")

@@ -28,7 +28,9 @@ def test_nosasl_needs_the_password_too() -> None:
     login: dict[str, Any] = {"username": "admin", "auth": "NOSASL"}
     with pytest.raises(hive.OperationalError, match="password authentication failed"):
         hive.connect(HOST, HS2_PORT, **login)
-    plain = hive.connect(HOST, HS2_PORT, configuration={"skep.password": PASSWORD}, **login).cursor()
+    plain = hive.connect(
+        HOST, HS2_PORT, configuration={"skep.password": PASSWORD}, **login
+    ).cursor()
     plain.execute("SET")
     assert PASSWORD not in str(plain.fetchall())
 
@@ -53,5 +55,5 @@ def test_asynchronous_execution_and_logs() -> None:
 
 
 def test_missing_table_as_sqlalchemy_recognizes_it() -> None:
-    with pytest.raises(hive.OperationalError, match="SemanticException.*Table not found"):
+    with pytest.raises(hive.OperationalError, match=r"SemanticException.*Table not found"):
         cursor().execute("DESCRIBE missing")
