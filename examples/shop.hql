@@ -1,13 +1,15 @@
 -- Loads raw orders, refines them into a partitioned Parquet table, and reports on them.
-DROP DATABASE IF EXISTS skep_example CASCADE;
-CREATE DATABASE skep_example;
+-- Run it with `skep example`, or in this folder with `skep sql -f shop.hql`.
+CREATE DATABASE IF NOT EXISTS skep_example;
 USE skep_example;
+DROP TABLE IF EXISTS raw_orders;
+DROP TABLE IF EXISTS orders;
 
 CREATE TABLE raw_orders (id INT, ordered STRING, city STRING, items ARRAY<STRING>, amount STRING)
 ROW FORMAT DELIMITED FIELDS TERMINATED BY ',' COLLECTION ITEMS TERMINATED BY '|'
 TBLPROPERTIES ('skip.header.line.count' = '1');
 
-LOAD DATA LOCAL INPATH '${hivevar:data}/orders.csv' INTO TABLE raw_orders;
+LOAD DATA LOCAL INPATH 'orders.csv' INTO TABLE raw_orders;
 
 CREATE TABLE orders (id INT, city STRING, items ARRAY<STRING>, amount DECIMAL(8, 2))
 PARTITIONED BY (day DATE) STORED AS PARQUET;

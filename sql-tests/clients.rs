@@ -8,8 +8,8 @@ use crate::support::{
 };
 
 /// How many cases of Hive's query tests to run, and how many of them must pass.
-const SUITE_SAMPLE: usize = 60;
-const SUITE_FLOOR: usize = 24;
+const SUITE_SAMPLE: usize = 300;
+const SUITE_FLOOR: usize = SUITE_SAMPLE * 93 / 100;
 
 const SCRIPT: &str =
     "CREATE TABLE pets (name STRING, legs INT) ROW FORMAT DELIMITED FIELDS TERMINATED BY ',';

@@ -19,7 +19,7 @@ use skep_extension::{Connection, Extension, TableFunction};
 use skep_model::{Column, HiveType};
 use tempfile::TempDir;
 
-use crate::support::{Client, Hs2, PASSWORD, Pg};
+use crate::support::{Client, Hs2, PASSWORD, Pg, serve};
 
 /// `batches(n)` gives `n` batches of 100 kB, and then panics.
 #[derive(Clone, Debug)]
@@ -81,14 +81,7 @@ impl Fixture {
             })],
             ..Extension::default()
         };
-        let config = skep::Config {
-            hs2_port: 0,
-            pg_port: 0,
-            http_port: 0,
-            admin_password: Some(PASSWORD.into()),
-            ..skep::Config::new(folder.path())
-        };
-        let server = skep::Server::start(config, vec![extension]).await.unwrap();
+        let server = serve(&folder, extension).await;
         Self { server, produced, _folder: folder }
     }
 

@@ -2,10 +2,15 @@
 
 mod bad_input;
 mod clients;
+mod dfs_command;
+mod durability;
+mod extension;
 mod hs2;
 mod isolation;
 mod pg;
 mod serve;
+mod sessions;
 mod slt;
 mod sql_command;
 mod support;
+mod writers;

@@ -2,47 +2,23 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use tempfile::TempDir;
-
 use crate::support::{
-    CREATE_NUMBERS, ENDLESS_QUERY, PASSWORD, Server, signal, skep, stderr_of_failure, stdout_of,
+    CREATE_NUMBERS, Caller, ENDLESS_QUERY, Server, signal, skep, stderr_of_failure, stdout_of,
+    tests_folder,
 };
 
-/// Someone in a folder of their own, whose environment names a warehouse.
-struct Caller {
-    folder: TempDir,
-    environment: Vec<(&'static str, PathBuf)>,
-    _server: Option<Server>,
-}
-
-impl Caller {
-    fn each() -> impl Iterator<Item = Self> {
-        (0..3).map(|way| {
-            let (folder, server) = (TempDir::new().unwrap(), (way > 0).then(Server::start));
-            let environment = match &server {
-                None => vec![("SKEP_DATA", folder.path().join("data"))],
-                Some(server) if way == 1 => vec![("SKEP_DATA", server.data())],
-                Some(server) => {
-                    vec![("SKEP_URL", server.url().into()), ("SKEP_PASSWORD", PASSWORD.into())]
-                }
-            };
-            Self { folder, environment, _server: server }
-        })
-    }
-
-    fn sql(&self, args: &[&str]) -> Command {
-        let mut command = skep();
-        command.arg("sql").args(args).current_dir(&self.folder).envs(self.environment.clone());
-        command
-    }
-
-    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        let path = self.folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, contents).unwrap();
+#[test]
+fn the_example_runs_in_any_folder_and_again() {
+    let expected = "day=2024-02-28\nday=2024-02-29\nday=2024-03-01\n\
+        Oslo\t51.75\t1\nLisbon\t43.25\t2\nKyoto\t9.50\t3\n\
+        honey\t2\ncandle\t1\nsoap\t1\n";
+    for caller in Caller::each() {
+        assert_eq!(stdout_of(&mut caller.skep("example", &[])), expected);
+        let mut script = caller.sql(&["-f", "shop.hql"]);
+        script.current_dir(tests_folder().with_file_name("examples"));
+        assert_eq!(stdout_of(&mut script), expected);
     }
 }
 
@@ -97,7 +73,7 @@ fn local_paths_are_the_callers() {
 
 #[test]
 fn the_data_folder_cannot_be_overwritten() {
-    let caller = Caller::each().next().unwrap();
+    let caller = Caller::alone();
     let overwrite = "INSERT OVERWRITE LOCAL DIRECTORY '.' SELECT 1";
     assert!(stderr_of_failure(&mut caller.sql(&["-e", overwrite])).contains("data folder"));
 }
@@ -118,7 +94,7 @@ fn a_failure_stops_the_script_and_names_its_place() {
 
 #[test]
 fn a_script_that_cannot_be_read_says_why() {
-    let caller = Caller::each().next().unwrap();
+    let caller = Caller::alone();
     caller.write("wide.sql", b"\xff\xfeS\0");
     caller.write("latin.sql", b"SELECT 1;\nSELECT 'caf\xe9';");
     caller.write("loop.sql", "source loop.sql");
@@ -159,7 +135,7 @@ fn a_url_needs_the_password() {
 
 #[test]
 fn links_answer_to_the_old_names() {
-    let caller = Caller::each().next().unwrap();
+    let caller = Caller::alone();
     let bin = caller.folder.path().join("bin");
     for _ in 0..2 {
         stdout_of(skep().arg("links").arg(&bin));
@@ -170,6 +146,8 @@ fn links_answer_to_the_old_names() {
         command
     };
     assert_eq!(stdout_of(&mut tool("hive", &["-S", "-e", "SELECT 1"])), "1\n");
+    assert_eq!(stdout_of(&mut tool("hdfs", &["dfs", "-ls", "-C", "/"])), "/user\n");
+    assert_eq!(stdout_of(&mut tool("hadoop", &["fs", "-ls", "-C", "/user"])), "/user/hive\n");
     assert!(stderr_of_failure(&mut tool("hadoop", &["jar", "x.jar"])).contains("hadoop fs"));
 
     caller.write("taken/hive", "#!/bin/sh");

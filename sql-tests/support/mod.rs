@@ -1,5 +1,7 @@
 //! What the tests share: a server to start, a client for each port, and the `skep` command.
 
+mod caller;
+mod embedded;
 mod hs2;
 mod pg;
 mod server;
@@ -8,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::{env, fmt};
 
+pub use caller::Caller;
+pub use embedded::{Embedded, numbers, serve};
 pub use hs2::Hs2;
 pub use pg::Pg;
 pub use server::{PASSWORD, Server, signal};

@@ -39,7 +39,7 @@ pub(super) async fn run(context: &Context, statement: &Statement) -> Result<Vec<
         Statement::Dfs(arguments) => {
             context.require_admin("dfs in a statement")?;
             let user = &context.query.user;
-            return skep_fs::dfs::run_statement(context.fs(), user, None, arguments).await;
+            return skep_fs::dfs::run_statement(context.fs(), user, arguments).await;
         }
         Statement::Source(_) => {
             return Err(error!(Unsupported, "source is a command of clients")

@@ -7,6 +7,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use parking_lot::Mutex;
 use skep_engine::{Monitor, Session, SessionOptions};
+use skep_fs::dfs::{Backend, Direct};
 use skep_model::Result;
 use tokio::sync::mpsc;
 
@@ -79,6 +80,15 @@ impl Client {
         match self {
             Self::Local { session, .. } => events::names(session, database).await,
             Self::Remote(remote) => remote.names(database).await,
+        }
+    }
+
+    pub fn file_system(&self) -> Box<dyn Backend> {
+        match self {
+            Self::Local { session, .. } => {
+                Box::new(Direct::new(session.engine().file_system().clone(), session.user()))
+            }
+            Self::Remote(session) => Box::new(session.remote.clone()),
         }
     }
 

@@ -1,6 +1,8 @@
 //! The command line.
 
 mod client;
+mod dfs;
+mod example;
 mod links;
 mod output;
 mod remote;
@@ -23,6 +25,10 @@ enum Command {
     Serve(serve::Args),
     /// Run HiveQL, as the `hive` command does
     Sql(sql::Args),
+    /// Work on the warehouse's files, as `hdfs dfs` does
+    Dfs(dfs::Args),
+    /// Run an example script on sample data, in the database skep_example
+    Example(target::TargetArgs),
     /// Make `hive`, `hdfs` and `hadoop` links to this binary
     Links(links::Args),
 }
@@ -32,6 +38,8 @@ impl Command {
         match self {
             Self::Serve(args) => serve::run(args).await,
             Self::Sql(args) => sql::run(args).await,
+            Self::Dfs(args) => dfs::run(args).await,
+            Self::Example(target) => example::run(target).await,
             Self::Links(args) => links::run(&args),
         }
     }

@@ -23,7 +23,7 @@ use crate::local_files::{self, LocalFiles, files_under, inside, save};
 const UPLOAD_CHUNK: usize = 256 << 10;
 
 pub struct RemoteSession {
-    remote: Remote,
+    pub remote: Remote,
     id: String,
     /// The part of the environment that the session's first variables mention.
     environment: Properties,

@@ -2,13 +2,15 @@
 
 use std::io;
 use std::path::Path;
+use std::process::ExitCode;
 
 use futures::TryStreamExt;
-use skep_model::{Error, Position, Result, bail, error};
-use skep_syntax::{Parser, ast};
+use skep_model::{Error, Position, Result, error};
+use skep_syntax::ast;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::client::Client;
+use super::dfs::run_shell;
 use super::output::Output;
 use crate::events::{Event, SessionState};
 use crate::hive_style::error_line;
@@ -43,6 +45,19 @@ pub enum Stop {
     OutputClosed,
     /// The session cannot go on.
     Broken(Error),
+}
+
+impl Stop {
+    pub fn exit_code(self) -> Result<ExitCode> {
+        match self {
+            Self::Quit => Ok(ExitCode::SUCCESS),
+            Self::Failed => Ok(ExitCode::FAILURE),
+            // As if ended by SIGINT and by SIGPIPE.
+            Self::Interrupted => Ok(130.into()),
+            Self::OutputClosed => Ok(141.into()),
+            Self::Broken(error) => Err(error),
+        }
+    }
 }
 
 impl From<Error> for Stop {
@@ -101,13 +116,35 @@ impl<'a> Runner<'a> {
 
     /// Gives the statement's error, if it has one.
     async fn statement(&mut self, sql: &str) -> Result<Option<Error>, Stop> {
-        let first_word = sql.split_whitespace().next().unwrap_or_default();
         if is_quit(sql) {
             return Err(Stop::Quit);
-        } else if !first_word.eq_ignore_ascii_case("source") {
+        }
+        // These two work on the caller's files, so they run here.
+        let first_word = sql.split_whitespace().next().unwrap_or_default();
+        if !["source", "dfs"].iter().any(|word| first_word.eq_ignore_ascii_case(word)) {
             return self.execute(sql).await;
         }
-        let source = match self.sourced(sql).await {
+        match self.parse(sql).await {
+            Ok(ast::Statement::Source(path)) => self.source(path.as_ref()).await,
+            Ok(ast::Statement::Dfs(words)) => self.dfs(&words).await,
+            Ok(_) => self.execute(sql).await,
+            Err(error) => Ok(Some(error)),
+        }
+    }
+
+    async fn parse(&self, sql: &str) -> Result<ast::Statement> {
+        let sql = if sql.contains("${") { &self.client.substitute(sql).await? } else { sql };
+        Ok(skep_syntax::parse(sql, self.state.quoting)?.statement)
+    }
+
+    async fn source(&mut self, path: &Path) -> Result<Option<Error>, Stop> {
+        let source = match self.depth {
+            MAX_SOURCE_DEPTH => {
+                Err(error!(Limit, "Scripts source one another more than {MAX_SOURCE_DEPTH} deep"))
+            }
+            _ => Source::file(path),
+        };
+        let source = match source {
             Ok(source) => source,
             Err(error) => return Ok(Some(error)),
         };
@@ -117,15 +154,13 @@ impl<'a> Runner<'a> {
         outcome.map(|()| None)
     }
 
-    async fn sourced(&self, sql: &str) -> Result<Source> {
-        if self.depth == MAX_SOURCE_DEPTH {
-            bail!(Limit, "Scripts source one another more than {MAX_SOURCE_DEPTH} deep");
-        }
-        let sql = if sql.contains("${") { &self.client.substitute(sql).await? } else { sql };
-        match Parser::new(sql, self.state.quoting)?.statement()?.statement {
-            ast::Statement::Source(path) => Source::file(path.as_ref()),
-            _ => bail!(Syntax, "expected source and a path"),
-        }
+    async fn dfs(&mut self, words: &[String]) -> Result<Option<Error>, Stop> {
+        let warehouse = self.client.file_system();
+        let code = tokio::select! {
+            code = run_shell(warehouse.as_ref(), None, words) => code?,
+            _ = self.interrupt.recv() => return Err(Stop::Interrupted),
+        };
+        Ok((code != 0).then(|| error!(Invalid, "dfs failed with exit code {code}")))
     }
 
     async fn execute(&mut self, sql: &str) -> Result<Option<Error>, Stop> {

@@ -79,12 +79,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     client.close().await;
     match outcome {
         Ok(()) | Err(Stop::Quit) if runner.last_failed && script.is_some() => Ok(ExitCode::FAILURE),
-        Ok(()) | Err(Stop::Quit) => Ok(ExitCode::SUCCESS),
-        Err(Stop::Failed) => Ok(ExitCode::FAILURE),
-        // As if ended by SIGINT and by SIGPIPE.
-        Err(Stop::Interrupted) => Ok(130.into()),
-        Err(Stop::OutputClosed) => Ok(141.into()),
-        Err(Stop::Broken(error)) => Err(error),
+        Ok(()) => Ok(ExitCode::SUCCESS),
+        Err(stop) => stop.exit_code(),
     }
 }
 

@@ -1,101 +1,97 @@
-//! LOCAL paths of a caller on another machine.
-//!
-//! When a statement needs the caller's files, its stream of events asks for them. The caller
-//! moves them with requests of its own, says that it is done, and the statement goes on.
+//! `/api/v1/files`: the warehouse's file system, for `skep dfs`. It never reaches the server's
+//! own files.
 
-use std::io;
-use std::path::{Path, PathBuf};
-
-use async_trait::async_trait;
 use axum::body::Body;
-use futures::TryStreamExt;
-use parking_lot::Mutex;
-use skep_engine::CallerFiles;
-use skep_model::{Error, Result, error};
-use tempfile::TempDir;
-use tokio::fs::File;
-use tokio::sync::{mpsc, oneshot};
-use tokio_util::io::ReaderStream;
+use axum::extract::{FromRequestParts, Query};
+use axum::http::request::Parts;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+use skep_fs::dfs::{Backend, Direct, Tree};
+use skep_fs::{FileStatus, FileSystem, Location};
+use skep_model::{Result, bail, error};
 
-use crate::events::Event;
-use crate::local_files::{files_under, inside, save};
+use super::{ApiError, ApiResult};
+use crate::auth::User;
 
-#[derive(Default)]
-pub struct RemoteFiles {
-    state: Mutex<State>,
-    one_at_a_time: tokio::sync::Mutex<()>,
+pub fn routes(fs: FileSystem) -> Router {
+    Router::new()
+        .route("/files/locate", get(locate))
+        .route("/files/status", get(status))
+        .route("/files/list", get(list))
+        .route("/files/content", get(read).put(write))
+        .route("/files/mkdir", post(mkdir))
+        .route("/files/rename", post(rename))
+        .route("/files/delete", post(delete))
+        .with_state(fs)
 }
 
-#[derive(Default)]
-struct State {
-    events: Option<mpsc::Sender<Event>>,
-    transfer: Option<(PathBuf, oneshot::Sender<Option<Error>>)>,
-    uploaded: Vec<TempDir>,
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Arguments {
+    path: String,
+    to: String,
+    recursive: bool,
+    overwrite: bool,
 }
 
-impl RemoteFiles {
-    pub fn begin_statement(&self, events: &mpsc::Sender<Event>) {
-        self.state.lock().events = Some(events.clone());
-    }
+/// A request's arguments, and the file system as its user sees it.
+struct Call(Direct, Arguments);
 
-    /// Removes what was uploaded for the statement.
-    pub fn end_statement(&self) {
-        *self.state.lock() = State::default();
-    }
+impl FromRequestParts<FileSystem> for Call {
+    type Rejection = ApiError;
 
-    /// Asks the caller to move files into or out of `folder`, and waits until it has.
-    async fn transfer(&self, folder: &Path, request: Event) -> Result<()> {
-        let _turn = self.one_at_a_time.lock().await;
-        let (done, outcome) = oneshot::channel();
-        let events = {
-            let mut state = self.state.lock();
-            state.transfer = Some((folder.into(), done));
-            state.events.clone()
-        };
-        let gone = || error!(Cancelled, "The caller left while its files were being moved");
-        events.ok_or_else(gone)?.send(request).await.map_err(|_| gone())?;
-        outcome.await.map_err(|_| gone())?.map_or(Ok(()), Err)
-    }
-
-    pub fn finish_transfer(&self, error: Option<Error>) {
-        if let Some((_, done)) = self.state.lock().transfer.take() {
-            _ = done.send(error);
-        }
-    }
-
-    fn path(&self, name: &str) -> Result<PathBuf> {
-        match &self.state.lock().transfer {
-            Some((folder, _)) => inside(folder, name),
-            None => Err(error!(Conflict, "No statement is waiting for files")),
-        }
-    }
-
-    pub async fn receive(&self, name: &str, executable: bool, body: Body) -> Result<()> {
-        let bytes = body.into_data_stream().map_err(io::Error::other);
-        save(&self.path(name)?, executable, bytes).await
-    }
-
-    pub async fn send(&self, name: &str) -> Result<Body> {
-        Ok(Body::from_stream(ReaderStream::new(File::open(self.path(name)?).await?)))
+    async fn from_request_parts(parts: &mut Parts, fs: &FileSystem) -> ApiResult<Self> {
+        let Query(arguments) =
+            Query::try_from_uri(&parts.uri).map_err(|cause| error!(Invalid, "{cause}"))?;
+        let user = parts.extensions.get::<User>();
+        let user = user.ok_or_else(|| error!(Authentication, "The request has no user"))?;
+        Ok(Self(Direct::new(fs.clone(), &user.name), arguments))
     }
 }
 
-#[async_trait]
-impl CallerFiles for RemoteFiles {
-    async fn fetch(&self, path: &str) -> Result<PathBuf> {
-        let folder = TempDir::with_prefix("skep-upload-")?;
-        let root = folder.path().to_owned();
-        self.state.lock().uploaded.push(folder);
-        self.transfer(&root, Event::Upload { path: path.into() }).await?;
-        // The caller sends each match of the path as NUMBER/NAME.
-        Ok(match Path::new(path).file_name() {
-            Some(name) if !skep_fs::dfs::is_pattern(path) => root.join("0").join(name),
-            _ => root.join("*/*"),
-        })
+async fn inside(fs: &Direct, text: &str) -> Result<Location> {
+    let location = fs.locate(text).await?;
+    if location.is_outside() {
+        bail!(Permission, "{location} is not in the warehouse");
     }
+    Ok(location)
+}
 
-    async fn deliver(&self, staged: &Path, path: &str) -> Result<()> {
-        let files = files_under(staged)?;
-        self.transfer(staged, Event::Download { path: path.into(), files }).await
-    }
+async fn locate(Call(fs, arguments): Call) -> ApiResult<Json<Location>> {
+    Ok(Json(fs.locate(&arguments.path).await?))
+}
+
+async fn status(Call(fs, arguments): Call) -> ApiResult<Json<Option<FileStatus>>> {
+    Ok(Json(fs.status(&inside(&fs, &arguments.path).await?).await?))
+}
+
+async fn list(Call(fs, arguments): Call) -> ApiResult<Json<Vec<FileStatus>>> {
+    Ok(Json(fs.list(&inside(&fs, &arguments.path).await?).await?))
+}
+
+async fn read(Call(fs, arguments): Call) -> ApiResult<Body> {
+    let mut bytes = fs.read(&inside(&fs, &arguments.path).await?).await?;
+    // Once the answer has begun, a failure can only cut it short.
+    let first = bytes.try_next().await?;
+    let rest = bytes.inspect_err(|error| tracing::warn!(%error, "could not send all of a file"));
+    Ok(Body::from_stream(stream::iter(first.map(Ok)).chain(rest)))
+}
+
+async fn write(Call(fs, arguments): Call, body: Body) -> ApiResult<()> {
+    let bytes = body.into_data_stream().map_err(|cause| error!(Io, "the upload failed: {cause}"));
+    Ok(fs.write(&inside(&fs, &arguments.path).await?, arguments.overwrite, bytes.boxed()).await?)
+}
+
+async fn mkdir(Call(fs, arguments): Call) -> ApiResult<()> {
+    Ok(fs.mkdir(&inside(&fs, &arguments.path).await?).await?)
+}
+
+async fn rename(Call(fs, Arguments { path, to, .. }): Call) -> ApiResult<()> {
+    Ok(fs.rename(&inside(&fs, &path).await?, &inside(&fs, &to).await?).await?)
+}
+
+async fn delete(Call(fs, arguments): Call) -> ApiResult<()> {
+    Ok(fs.delete(&inside(&fs, &arguments.path).await?, arguments.recursive).await?)
 }

@@ -1,5 +1,6 @@
 //! The HTTP port: `/healthz`, the extensions' pages, and `/api/v1` behind a Basic login.
 
+mod caller_files;
 mod files;
 mod sql;
 
@@ -26,6 +27,7 @@ pub use sql::{Opened, Text};
 pub async fn serve(listener: TcpListener, service: Arc<Service>) {
     let sessions = Arc::new(Sessions::default());
     let api = sql::routes(service.clone(), sessions.clone())
+        .merge(files::routes(service.engine.file_system().clone()))
         .route("/user", get(async |Extension(user): Extension<User>| Json(user.name)))
         .layer(DefaultBodyLimit::max(MAX_MESSAGE))
         .layer(middleware::from_fn_with_state(service.clone(), log_in));

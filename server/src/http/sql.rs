@@ -18,7 +18,7 @@ use skep_model::{Error, Properties, error};
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
-use super::files::RemoteFiles;
+use super::caller_files::RemoteFiles;
 use super::{ApiError, ApiResult};
 use crate::auth::User;
 use crate::events::{self, SessionState, Setup};

@@ -76,14 +76,9 @@ impl Shell<'_> {
 
 /// Runs HiveQL's `dfs ...` and gives the lines that it prints. Local paths are this machine's,
 /// outside the data folder, so it is for administrators alone.
-pub async fn run_statement(
-    fs: &FileSystem,
-    user: &str,
-    local_directory: Option<&Path>,
-    args: &[String],
-) -> Result<Vec<String>> {
+pub async fn run_statement(fs: &FileSystem, user: &str, args: &[String]) -> Result<Vec<String>> {
     let direct = Direct::new(fs.clone(), user);
-    let directory = local_directory.map_or_else(std::env::current_dir, |path| Ok(path.into()))?;
+    let directory = std::env::current_dir()?;
     let (mut out, mut err) = (Limited::default(), Limited::default());
     let shell = Shell {
         warehouse: &direct,

@@ -55,13 +55,14 @@ async fn commands_answer_as_hadoops_do() {
 async fn the_statement_gives_lines_and_spares_the_data_folder() {
     let warehouse = Warehouse::new().await;
     let run = async |line: &str| {
-        let args: Vec<_> = line.split(' ').map(String::from).collect();
-        run_statement(&warehouse.fs, "ann", Some(warehouse.folder.path()), &args).await
+        let folder = warehouse.folder.path().to_str().unwrap();
+        let args: Vec<_> = line.split(' ').map(|arg| arg.replace('~', folder)).collect();
+        run_statement(&warehouse.fs, "ann", &args).await
     };
     fs::write(warehouse.folder.path().join("a"), "1\n2\n").unwrap();
-    run("-put a /a").await.unwrap();
+    run("-put ~/a /a").await.unwrap();
     assert_eq!(run("-cat /a").await.unwrap(), ["1", "2"]);
-    for line in ["-put data/metastore.db /m", "-get -f /a data/metastore.db"] {
+    for line in ["-put ~/data/metastore.db /m", "-get -f /a ~/data/metastore.db"] {
         let error = run(line).await.unwrap_err();
         assert!(error.message.contains("inside Skep's data folder"), "{error}");
     }
