@@ -27,7 +27,7 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
 use futures::TryStreamExt;
 use skep_analyzer::FILE_NAME_COLUMN;
-use skep_formats::{AVRO_SCHEMA_LITERAL, Format, avro_schema_url};
+use skep_formats::{AVRO_SCHEMA_LITERAL, Format, avro_schema_literal, avro_schema_url};
 use skep_fs::{FileStatus, Location, STORE_URL, Snapshot};
 use skep_metastore::PartitionValues;
 use skep_model::{Column, HiveType, Partition, Properties, Result, StorageFormat, Table, error};
@@ -227,24 +227,33 @@ pub(crate) async fn format_of(
     Format::resolve(storage, &properties, columns, &context.query)
 }
 
-/// A table's properties, with the schema that its `avro.schema.url` names.
+/// A table's properties, with its Avro schema wherever that is kept.
 pub(crate) async fn properties_of<'a>(
     context: &Context,
     snapshot: &Snapshot,
     table: &'a Table,
     storage: &StorageFormat,
 ) -> Result<Cow<'a, Properties>> {
-    let Some(url) = avro_schema_url(storage, &table.properties) else {
-        return Ok(Cow::Borrowed(&table.properties));
+    // Old partitions are read under the table's schema, not their own.
+    let storage = if storage.serde == table.format.serde { &table.format } else { storage };
+    let schema = match avro_schema_url(storage, &table.properties) {
+        Some(url) => read_schema(context, snapshot, url).await?,
+        None => match avro_schema_literal(storage, &table.properties) {
+            Some(literal) => literal.into(),
+            None => return Ok(Cow::Borrowed(&table.properties)),
+        },
     };
+    let mut properties = table.properties.clone();
+    properties.insert(AVRO_SCHEMA_LITERAL.into(), schema);
+    Ok(Cow::Owned(properties))
+}
+
+async fn read_schema(context: &Context, snapshot: &Snapshot, url: &str) -> Result<String> {
     let file = snapshot.status(&context.locate(url)?).await?;
     let file = file.filter(|file| !file.is_directory() && file.size <= MAX_SCHEMA_BYTES);
     let file = file.ok_or_else(|| error!(NotFound, "avro.schema.url: {url} is no schema file"))?;
     let pieces: Vec<_> = context.fs().read(&file)?.try_collect().await?;
-    let mut properties = table.properties.clone();
-    let schema = String::from_utf8_lossy(&pieces.concat()).into_owned();
-    properties.insert(AVRO_SCHEMA_LITERAL.into(), schema);
-    Ok(Cow::Owned(properties))
+    Ok(String::from_utf8_lossy(&pieces.concat()).into_owned())
 }
 
 /// Runs of files that are about equal in cost. DataFusion splits large files further if it can.

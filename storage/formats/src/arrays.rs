@@ -14,10 +14,9 @@ use arrow::compute::{filter, take};
 use arrow::datatypes::{DataType, Fields};
 use arrow::row::{RowConverter, SortField};
 use skep_expr::{decimal, parse};
-use skep_model::{HiveType, Result, bail, error, list_field, map_field};
+use skep_model::{HiveType, Result, bail, list_field, map_field};
 
-/// The stored bytes of one value, or NULL.
-pub(crate) type Cell<'a> = Option<&'a [u8]>;
+use crate::cells::Cell;
 
 /// Text with each invalid sequence replaced, as Java decodes it.
 #[inline]
@@ -40,6 +39,18 @@ pub(crate) fn primitives<T: ArrowPrimitiveType>(
     };
     let values: Vec<_> = values.map(unwrap).collect();
     Arc::new(PrimitiveArray::<T>::new(values.into(), nulls.finish()).with_data_type(ty.to_arrow()))
+}
+
+/// `None` if `parse` refuses a cell.
+#[inline]
+pub(crate) fn try_primitives<'a, T: ArrowPrimitiveType>(
+    ty: &HiveType,
+    cells: &[Cell<'a>],
+    parse: impl Fn(&'a [u8]) -> Option<T::Native>,
+) -> Option<ArrayRef> {
+    let array = primitives::<T>(ty, cells.iter().map(|cell| cell.and_then(&parse)));
+    let are_null = |count| count == 0 || count == cells.iter().filter(|it| it.is_none()).count();
+    are_null(array.null_count()).then_some(array)
 }
 
 /// How many bytes hold any decimal of this precision, in two's complement.
@@ -84,34 +95,6 @@ pub(crate) fn binaries<B: AsRef<[u8]>>(
         builder.append_option(value);
     }
     Ok(Arc::new(builder.finish()))
-}
-
-/// Where each array or map of a column ends among the items of all.
-pub(crate) struct Collections {
-    offsets: Vec<i32>,
-    nulls: NullBufferBuilder,
-}
-
-impl Collections {
-    pub fn new(rows: usize) -> Self {
-        Self { offsets: vec![0], nulls: NullBufferBuilder::new(rows) }
-    }
-
-    /// Adds a row, after which there are `items` in all.
-    pub fn push(&mut self, is_present: bool, items: usize) -> Result<()> {
-        let too_many = |_| error!(Limit, "a batch of arrays or maps has over 2^31 items");
-        self.offsets.push(items.try_into().map_err(too_many)?);
-        self.nulls.append(is_present);
-        Ok(())
-    }
-
-    pub fn into_list(mut self, elements: ArrayRef) -> Result<ArrayRef> {
-        list(OffsetBuffer::new(self.offsets.into()), elements, self.nulls.finish())
-    }
-
-    pub fn into_map(mut self, keys: ArrayRef, values: ArrayRef) -> Result<ArrayRef> {
-        map(OffsetBuffer::new(self.offsets.into()), keys, values, self.nulls.finish())
-    }
 }
 
 pub(crate) fn list(
@@ -177,10 +160,6 @@ pub(crate) fn structs(
 pub(crate) fn unions(ty: &HiveType, tags: Int8Array, choices: Vec<ArrayRef>) -> Result<ArrayRef> {
     let (nulls, rows) = (tags.nulls().cloned(), tags.len());
     structs(ty, std::iter::once(Arc::new(tags) as ArrayRef).chain(choices).collect(), nulls, rows)
-}
-
-pub(crate) fn nulls_of(cells: &[Cell]) -> Option<NullBuffer> {
-    cells.contains(&None).then(|| cells.iter().map(Option::is_some).collect())
 }
 
 /// Puts the values of `dense` at the rows that are present.

@@ -13,6 +13,11 @@ use skep_expr::time::{
 };
 use skep_model::{Result, TIMESTAMP, TIMESTAMP_LOCAL_TZ, error};
 
+/// Keys with which Hive labels Parquet and Avro files.
+pub(crate) const WRITER_ZONE: &str = "writer.time.zone";
+pub(crate) const LEGACY_ZONE_CONVERSION: &str = "writer.zone.conversion.legacy";
+
+const START_OF_1900: i64 = -2_208_988_800;
 /// 1582-10-15, from which both calendars agree.
 pub(crate) const GREGORIAN_START: i32 = -141_427;
 /// The days from 1 March of the year 0, in the Julian calendar, to 1970-01-01.
@@ -101,6 +106,38 @@ impl Clock {
         }
     }
 
+    /// That of a file of instants. `zone` and `is_legacy` are for one that Hive has not labelled.
+    pub fn labelled<'a>(
+        is_hybrid: bool,
+        label: impl Fn(&str) -> Option<&'a str>,
+        zone: Zone,
+        is_legacy: bool,
+    ) -> Result<Self> {
+        let own_zone = label(WRITER_ZONE).map(writer_zone).transpose()?;
+        let is_legacy = label(LEGACY_ZONE_CONVERSION)
+            .map_or(own_zone.is_none() && is_legacy, |it| it == "true");
+        Ok(Self::zoned(is_hybrid, own_zone.unwrap_or(zone), is_legacy))
+    }
+
+    pub fn zone(&self) -> Zone {
+        self.zone.unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn stored_date(&self, days: i32) -> i32 {
+        if self.is_hybrid { date_to_hybrid(days) } else { days }
+    }
+
+    #[inline]
+    pub fn stored_timestamp(&self, time: i128) -> i128 {
+        let time = if self.is_hybrid { timestamp_to_hybrid(time) } else { time };
+        let Some(zone) = self.zone else { return time };
+        let (seconds, _) = split_seconds(time);
+        let ancient = self.ancient_offset.filter(|&it| seconds - i64::from(it) < START_OF_1900);
+        time - i128::from(ancient.unwrap_or_else(|| zone.offset_at_local(seconds)))
+            * NANOS_PER_SECOND
+    }
+
     #[inline]
     pub fn date(&self, stored: i32) -> i32 {
         if self.is_hybrid { date_from_hybrid(stored) } else { stored }
@@ -108,7 +145,6 @@ impl Clock {
 
     #[inline]
     pub fn timestamp(&self, mut stored: i128) -> i128 {
-        const START_OF_1900: i64 = -2_208_988_800;
         if let Some(zone) = self.zone {
             let (seconds, _) = split_seconds(stored);
             let ancient = self.ancient_offset.filter(|_| seconds < START_OF_1900);

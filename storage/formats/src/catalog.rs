@@ -2,6 +2,8 @@
 
 use skep_model::{Column, HiveType, Properties, QueryContext, Result, StorageFormat, bail};
 
+use crate::avro;
+
 /// Hive's classes, as the metastore names them.
 pub mod class {
     pub const LAZY_SIMPLE_SERDE: &str = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe";
@@ -62,6 +64,22 @@ pub fn stored_as(name: &str, context: &QueryContext) -> Result<StorageFormat> {
     })
 }
 
+fn avro_property<'a>(
+    storage: &'a StorageFormat,
+    table_properties: &'a Properties,
+    key: &str,
+) -> Option<&'a str> {
+    let value = table_properties.get(key).or_else(|| storage.serde_properties.get(key));
+    value.map(String::as_str).filter(|value| *value != "none" && storage.serde == class::AVRO_SERDE)
+}
+
+pub fn avro_schema_literal<'a>(
+    storage: &'a StorageFormat,
+    table_properties: &'a Properties,
+) -> Option<&'a str> {
+    avro_property(storage, table_properties, AVRO_SCHEMA_LITERAL)
+}
+
 /// The file that holds an Avro table's schema, if the table has no literal one.
 ///
 /// The caller reads it, and passes its text on as the table property [`AVRO_SCHEMA_LITERAL`].
@@ -69,24 +87,23 @@ pub fn avro_schema_url<'a>(
     storage: &'a StorageFormat,
     table_properties: &'a Properties,
 ) -> Option<&'a str> {
-    let get = |key| {
-        let value = table_properties.get(key).or_else(|| storage.serde_properties.get(key));
-        value.map(String::as_str).filter(|value| *value != "none")
-    };
-    let is_needed = storage.serde == class::AVRO_SERDE && get(AVRO_SCHEMA_LITERAL).is_none();
-    get("avro.schema.url").filter(|_| is_needed)
+    let url = avro_property(storage, table_properties, "avro.schema.url");
+    url.filter(|_| avro_schema_literal(storage, table_properties).is_none())
 }
 
 /// The columns that a table has, given those that it declares: OpenCSV makes each a string, and an
 /// Avro schema replaces them.
 pub fn serde_columns(
     storage: &StorageFormat,
-    _table_properties: &Properties,
+    table_properties: &Properties,
     declared: &[Column],
 ) -> Result<Vec<Column>> {
     let as_string = |column: &Column| Column { ty: HiveType::String, ..column.clone() };
     Ok(match storage.serde.as_str() {
         class::CSV_SERDE => declared.iter().map(as_string).collect(),
+        class::AVRO_SERDE => {
+            avro::columns(avro_schema_literal(storage, table_properties), declared)?
+        }
         _ => declared.to_vec(),
     })
 }

@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use arrow::datatypes::DataType;
 use skep_expr::{Options, cast_array};
-use skep_model::{HiveType, Result, UNION_TAG, bail};
+use skep_model::{Error, HiveType, Result, UNION_TAG, error};
 
 use crate::arrays;
 
@@ -37,6 +37,10 @@ impl Matching {
         };
         named.into_iter().enumerate().map(place).collect()
     }
+}
+
+pub(crate) fn mismatch(stored: impl std::fmt::Display, to: &HiveType) -> Error {
+    error!(TypeMismatch, "stored values of type {stored} cannot be read as {to}")
 }
 
 /// `array`, which holds a Hive type, as `to`.
@@ -118,7 +122,7 @@ pub(crate) fn reshape(
         }
         (stored, _) if stored.is_nested() || to.is_nested() => {
             let stored = HiveType::from_arrow(stored).map_or(stored.to_string(), String::from);
-            bail!(TypeMismatch, "stored values of type {stored} cannot be read as {to}")
+            Err(mismatch(stored, to))
         }
         _ => leaf(array, to),
     }

@@ -82,49 +82,74 @@ impl FileReader {
 
     /// The next `length` bytes.
     pub fn bytes(&mut self, length: usize) -> Result<Bytes> {
-        if length <= self.fill_buf()?.len() {
-            self.position += length as u64;
-            return Ok(self.fetched.split_to(length));
+        if length > self.fetched.len() {
+            let end = self.position + length as u64;
+            let ahead = self.file.meta.size.min(self.position + self.next_step());
+            self.fetched = self.file.read(self.position..end.max(ahead))?;
         }
-        let end = self.position + check_length(length as u64)? as u64;
-        let bytes = self.file.read(self.position..end)?;
-        (self.position, self.fetched) = (end, Bytes::new());
-        Ok(bytes)
+        self.position += length as u64;
+        Ok(self.fetched.split_to(length))
     }
 
+    /// As [`Self::bytes`], and cheaper for a few.
+    #[inline]
+    pub fn with_bytes<T>(&mut self, length: usize, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        let Some(bytes) = self.fetched.get(..length) else { return Ok(read(&self.bytes(length)?)) };
+        let value = read(bytes);
+        self.consume(length);
+        Ok(value)
+    }
+
+    #[inline]
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
-        let mut array = [0; N];
-        self.read_exact(&mut array)?;
-        Ok(array)
+        self.with_bytes(N, |bytes| std::array::from_fn(|index| bytes[index]))
     }
 
-    /// Moves to the next occurrence of `marker` that starts before `limit`, if there is one.
-    pub fn seek_marker(&mut self, marker: &[u8], limit: u64) -> Result<bool> {
-        let size = self.file.meta.size;
-        let mut start = self.position;
-        while start < limit.min(size) {
-            let next = limit.min(start + (256 << 10));
-            let window = self.file.read(start..size.min(next + marker.len() as u64 - 1))?;
+    /// A number of varying length, which `take` knows how to read.
+    pub fn number(&mut self, take: fn(&mut &[u8]) -> Option<i64>) -> Result<i64> {
+        let mut bytes = [0; 10];
+        for length in 1..=bytes.len() {
+            [bytes[length - 1]] = self.array()?;
+            if let Some(number) = take(&mut &bytes[..length]) {
+                return Ok(number);
+            }
+        }
+        Err(damaged("a number is too long"))
+    }
+
+    /// Moves past the first occurrence of `marker` that starts in `range`, if there is one.
+    pub fn seek_past(&mut self, marker: &[u8], range: &Range<u64>) -> Result<bool> {
+        let (mut start, length) = (range.start, marker.len() as u64);
+        while start < range.end {
+            let next = range.end.min(start + (256 << 10));
+            let window = self.file.read(start..self.file.meta.size.min(next + length - 1))?;
             if let Some(found) = memchr::memmem::find(&window, marker) {
-                *self = self.file.reader(start + found as u64);
+                *self = self.file.reader(start + found as u64 + length);
                 return Ok(true);
             }
             start = next;
         }
         Ok(false)
     }
+
+    fn next_step(&mut self) -> u64 {
+        let step = self.step;
+        self.step = (step * 4).min(4 << 20);
+        step
+    }
 }
 
 impl BufRead for FileReader {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.fetched.is_empty() && !self.is_at_end() {
-            let end = self.file.meta.size.min((self.position / self.step + 1) * self.step);
+            let step = self.next_step();
+            let end = self.file.meta.size.min((self.position / step + 1) * step);
             self.fetched = self.file.read(self.position..end).map_err(io::Error::other)?;
-            self.step = (self.step * 4).min(4 << 20);
         }
         Ok(&self.fetched)
     }
 
+    #[inline]
     fn consume(&mut self, amount: usize) {
         self.fetched.advance(amount);
         self.position += amount as u64;

@@ -10,8 +10,9 @@ use datafusion::datasource::table_schema::TableSchema;
 use object_store::{ObjectMeta, ObjectStore};
 use skep_model::{Column, Properties, QueryContext, Result, StorageFormat, bail};
 
+use crate::avro::{self, Avro};
 use crate::compression::Codec;
-use crate::containers::TextFile;
+use crate::containers::{RC_MAGIC, RcFile, SEQUENCE_MAGIC, SequenceFile, TextFile};
 use crate::file::File;
 use crate::orc::{Orc, acid};
 use crate::parquet::Parquet;
@@ -24,6 +25,7 @@ use crate::{FileWriter, FooterCache, class, serdes};
 pub struct Format {
     kind: Kind,
     settings: Settings,
+    output_format: Arc<str>,
 }
 
 #[derive(Clone, Debug)]
@@ -34,15 +36,21 @@ enum Kind {
     Rows(Arc<dyn Container>),
 }
 
+impl Kind {
+    fn rows(container: impl Container + 'static) -> Self {
+        Self::Rows(Arc::new(container))
+    }
+}
+
 /// What each kind of binary file starts with.
 const MAGICS: [(&str, &[u8]); 6] = [
     ("parquet", b"PAR1"),
     ("orc", b"ORC"),
-    ("avro", b"Obj\x01"),
-    ("rcfile", b"RCF\x01"),
+    ("avro", avro::MAGIC),
+    ("rcfile", RC_MAGIC),
     // Before Hive 0.9, an RCFile claimed to be a SequenceFile.
     ("rcfile", b"SEQ\x06\x2dorg.apache.hadoop.hive.ql.io.RCFile$KeyBuffer"),
-    ("sequencefile", b"SEQ\x06"),
+    ("sequencefile", SEQUENCE_MAGIC),
 ];
 
 impl Format {
@@ -60,25 +68,36 @@ impl Format {
         let settings =
             Settings::new(&storage.serde_properties, table_properties, columns, context)?;
         let (serde, input) = (storage.serde.as_str(), storage.input_format.as_str());
+        let own = settings.clone();
         let kind = match input {
             class::PARQUET_INPUT
             | "parquet.hive.DeprecatedParquetInputFormat"
-            | "parquet.hive.MapredParquetInputFormat" => Kind::Parquet(Parquet::new(&settings)),
-            class::ORC_INPUT => Kind::Orc(Arc::new(Orc::new(&settings))),
-            class::TEXT_INPUT => {
-                Kind::Rows(Arc::new(TextFile::new(serdes::resolve(serde, &settings)?, &settings)?))
+            | "parquet.hive.MapredParquetInputFormat" => {
+                serde.ends_with(".ParquetHiveSerDe").then(|| Kind::Parquet(Parquet::new(&own)))
             }
+            class::ORC_INPUT => {
+                (serde == class::ORC_SERDE).then(|| Kind::Orc(Arc::new(Orc::new(&own))))
+            }
+            class::AVRO_INPUT => {
+                (serde == class::AVRO_SERDE).then(|| Kind::rows(Avro { settings: own }))
+            }
+            class::TEXT_INPUT => {
+                Some(Kind::rows(TextFile::new(serdes::resolve(serde, &own)?, &own)?))
+            }
+            class::SEQUENCE_INPUT => Some(Kind::rows(SequenceFile {
+                serde: serdes::resolve(serde, &own)?,
+                settings: own,
+            })),
+            class::RC_INPUT => Some(Kind::rows(RcFile {
+                serde: serdes::resolve_columnar(serde, &own)?,
+                settings: own,
+            })),
             _ => bail!(Unsupported, "input format {input} is not supported"),
         };
-        let is_own_serde = match kind {
-            Kind::Parquet(_) => serde.ends_with(".ParquetHiveSerDe"),
-            Kind::Orc(_) => serde == class::ORC_SERDE,
-            Kind::Rows(_) => true,
-        };
-        if !is_own_serde {
+        let Some(kind) = kind else {
             bail!(Unsupported, "SerDe {serde} is not supported with input format {input}");
-        }
-        Ok(Self { kind, settings })
+        };
+        Ok(Self { kind, settings, output_format: storage.output_format.as_str().into() })
     }
 
     fn container(&self) -> Result<Arc<dyn Container>, &Parquet> {
@@ -152,6 +171,12 @@ impl Format {
 
     /// Starts one file, of the columns given to [`Self::resolve`].
     pub fn writer(&self) -> Result<FileWriter> {
+        let (name, output) = (self.name(), &self.output_format);
+        // Each format has several such classes, all named after it.
+        let class = output.to_ascii_lowercase().replace("container", "");
+        if !class.ends_with(&format!("{name}outputformat")) {
+            bail!(Unsupported, "output format {output} is not supported for {name} files");
+        }
         let encoder = self.container().map_or_else(Parquet::encoder, |it| it.encoder())?;
         Ok(FileWriter::new(encoder, Column::schema(self.settings.columns.iter())))
     }

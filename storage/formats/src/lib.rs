@@ -9,8 +9,10 @@
 //! meaning to its records. ORC, Parquet and Avro are both at once.
 
 mod arrays;
+mod avro;
 mod calendar;
 mod catalog;
+mod cells;
 mod compression;
 mod containers;
 mod evolution;
@@ -29,7 +31,9 @@ mod values;
 mod varint;
 mod writer;
 
-pub use catalog::{AVRO_SCHEMA_LITERAL, avro_schema_url, class, serde_columns, stored_as};
+pub use catalog::{
+    AVRO_SCHEMA_LITERAL, avro_schema_literal, avro_schema_url, class, serde_columns, stored_as,
+};
 pub use footers::FooterCache;
 pub use format::Format;
 pub use row_codec::RowCodec;

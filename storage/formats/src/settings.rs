@@ -6,6 +6,8 @@ use std::sync::Arc;
 use skep_expr::Options;
 use skep_model::{Column, Properties, QueryContext, Result, error};
 
+use crate::calendar::Clock;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     /// The columns that the files were, or will be, written with.
@@ -54,6 +56,14 @@ impl Settings {
     pub fn writes_hybrid_calendar(&self, key: &str) -> bool {
         self.flag(key)
             .map_or(self.options.rules.hybrid_calendar_files, |is_proleptic| !is_proleptic)
+    }
+
+    /// How to count time in a new file. Hive 2 knows only instants, in its own zone.
+    pub fn clock(&self, is_hybrid: bool) -> Clock {
+        match self.options.rules.zoned_timestamps {
+            true => Clock::zoned(is_hybrid, self.options.zone, true),
+            false => Clock::wall(is_hybrid),
+        }
     }
 
     pub fn number<T: FromStr>(&self, key: &str) -> Result<Option<T>> {

@@ -126,7 +126,8 @@ pub fn comparison_type(left: &HiveType, right: &HiveType) -> Option<HiveType> {
         };
         if left.is_text() && (is_time(right) || is_interval || *right == HiveType::Binary) {
             Some(right.clone())
-        } else if left.is_numeric() && matches!(right, HiveType::Date | HiveType::TimestampLocalTz) {
+        } else if left.is_numeric() && matches!(right, HiveType::Date | HiveType::TimestampLocalTz)
+        {
             Some(HiveType::String)
         } else {
             ((left.is_text() || is_number(left)) && is_number(right)).then_some(HiveType::Double)

@@ -78,7 +78,8 @@ impl Udf {
         let volatility = if self.volatile { Volatility::Volatile } else { Volatility::Immutable };
         let signature = Signature::any(args.len(), volatility);
         let signature = if args.is_empty() { Signature::nullary(volatility) } else { signature };
-        let function = ScalarUDF::new_from_impl(Instance { udf: *self, result_type, signature, takes_void });
+        let function =
+            ScalarUDF::new_from_impl(Instance { udf: *self, result_type, signature, takes_void });
         Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(function), args))
     }
 

@@ -5,11 +5,10 @@ use std::ops::Range;
 
 use skep_model::{Result, bail};
 
+use super::BATCH_BYTES;
 use crate::file::MAX_RECORD_BYTES;
 
 const READ_BYTES: usize = 128 << 10;
-/// A batch of long lines stops here.
-const BATCH_BYTES: usize = 16 << 20;
 
 pub(crate) struct Lines<R> {
     input: R,
@@ -34,11 +33,6 @@ impl<R: Read> Lines<R> {
     /// Where the next line starts.
     pub fn position(&self) -> u64 {
         self.offset + self.next as u64
-    }
-
-    /// Where each line of the last [`Self::read`] started.
-    pub fn starts(&self) -> impl Iterator<Item = u64> {
-        self.found.iter().map(|line| self.offset + line.start as u64)
     }
 
     pub fn skip(&mut self, mut count: usize) -> Result<()> {

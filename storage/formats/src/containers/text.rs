@@ -4,7 +4,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use skep_model::Result;
+use skep_model::{Result, bail};
 
 use super::Lines;
 use crate::compression::{Codec, Compressor};
@@ -27,6 +27,9 @@ pub(crate) struct TextFile {
 
 impl TextFile {
     pub fn new(serde: Arc<dyn Serde>, settings: &Settings) -> Result<Self> {
+        if serde.is_binary() {
+            bail!(Invalid, "a binary SerDe needs STORED AS SEQUENCEFILE");
+        }
         let delimiter =
             settings.get("textinputformat.record.delimiter").filter(|it| !it.is_empty());
         Ok(Self {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, Int8Array, UInt64Array};
 use arrow::buffer::NullBuffer;
+use arrow::buffer::OffsetBuffer;
 use arrow::compute::take;
 use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type,
@@ -22,7 +23,7 @@ use super::TIMESTAMP_BASE;
 use super::runs::{Bits, Runs};
 use super::stream::{Compression, Positions, Stream};
 use super::tail::{Node, Tail};
-use crate::arrays::{self, Collections};
+use crate::arrays;
 use crate::calendar::{Clock, writer_zone};
 use crate::file::{File, damaged};
 use crate::varint::unzigzag;
@@ -340,13 +341,12 @@ fn byte_strings(ty: &HiveType, stream: &mut Stream, lengths: &[i64]) -> Result<A
 }
 
 fn collections(lengths: &[i64], children: &mut [ColumnReader]) -> Result<ArrayRef> {
-    let (mut collections, mut items) = (Collections::new(lengths.len()), 0usize);
-    for &length in lengths {
-        items = items.saturating_add(length as usize);
-        collections.push(true, items)?;
-    }
+    let add = |total: i32, &length| total.checked_add_unsigned(u32::try_from(length).ok()?);
+    let items = lengths.iter().try_fold(0, add);
+    let items = items.ok_or_else(|| damaged("an array has an impossible length"))? as usize;
+    let offsets = OffsetBuffer::from_lengths(lengths.iter().map(|&length| length as usize));
     match children {
-        [keys, values] => collections.into_map(keys.read(items)?, values.read(items)?),
-        _ => collections.into_list(children[0].read(items)?),
+        [keys, values] => arrays::map(offsets, keys.read(items)?, values.read(items)?, None),
+        _ => arrays::list(offsets, children[0].read(items)?, None),
     }
 }

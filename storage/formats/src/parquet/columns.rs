@@ -21,9 +21,9 @@ use skep_expr::time::NANOS_PER_DAY;
 use skep_model::{Column, HiveType, Result};
 
 use super::footer::Footer;
-use super::{HIVE_TYPES, PROLEPTIC_DATES, WRITER_ZONE};
+use super::{HIVE_TYPES, PROLEPTIC_DATES};
 use crate::arrays;
-use crate::calendar::{Clock, writer_zone};
+use crate::calendar::Clock;
 use crate::evolution::{Matching, convert_leaf, reshape};
 use crate::scan::in_column;
 use crate::settings::Settings;
@@ -72,11 +72,13 @@ impl Conversion {
         };
         // Hive stores instants. Impala and most others store the wall-clock time itself.
         let int96 = if is_from_java || !flag("hive.parquet.timestamp.skip.conversion", true) {
-            let zone = footer.value(WRITER_ZONE).map(writer_zone).transpose()?;
-            let has_legacy_offsets = is_true("writer.zone.conversion.legacy").unwrap_or(
-                zone.is_none() && flag("hive.parquet.timestamp.legacy.conversion.enabled", true),
-            );
-            Clock::zoned(int96_is_hybrid, zone.unwrap_or(settings.options.zone), has_legacy_offsets)
+            let is_legacy = flag("hive.parquet.timestamp.legacy.conversion.enabled", true);
+            Clock::labelled(
+                int96_is_hybrid,
+                |key| footer.value(key),
+                settings.options.zone,
+                is_legacy,
+            )?
         } else {
             Clock::wall(int96_is_hybrid)
         };

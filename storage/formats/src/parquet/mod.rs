@@ -24,7 +24,6 @@ use crate::settings::Settings;
 use crate::writer::Encoder;
 
 /// Keys of a footer's metadata.
-const WRITER_ZONE: &str = "writer.time.zone";
 const PROLEPTIC_DATES: &str = "writer.date.proleptic";
 /// The Hive types of a file that Skep wrote, whose CHAR and VARCHAR values need no second check.
 const HIVE_TYPES: &str = "skep.types";

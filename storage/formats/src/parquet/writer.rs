@@ -20,9 +20,9 @@ use skep_model::{Column, Error, HiveType, Result, TIMESTAMP, TIMESTAMP_LOCAL_TZ,
 
 use super::columns::{EPOCH_JULIAN_DAY, nanos_per};
 use super::footer::with_schema;
-use super::{HIVE_TYPES, PROLEPTIC_DATES, WRITER_ZONE};
+use super::{HIVE_TYPES, PROLEPTIC_DATES};
 use crate::arrays::{decimal_bytes, map_leaves};
-use crate::calendar::to_hybrid;
+use crate::calendar::{WRITER_ZONE, to_hybrid};
 use crate::scan::in_column;
 use crate::settings::Settings;
 use crate::writer::Encoder;

@@ -1,15 +1,17 @@
-//! `LazySimpleSerDe` and `MultiDelimitSerDe`: text, with one separator for each level of nesting.
+//! `LazySimpleSerDe`, `MultiDelimitSerDe` and `ColumnarSerDe`: text, with one separator for each
+//! level of nesting.
 
 use std::borrow::Cow;
 
-use arrow::array::{ArrayRef, Int8Array, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch};
 use memchr::memmem::Finder;
 use skep_expr::{parse, print};
 use skep_model::{HiveType, Result, bail, error};
 
 use super::text_values::TextValues;
-use super::{EndOfRecord, Serde};
-use crate::arrays::{self, Cell, Collections};
+use super::{ColumnSerde, EndOfRecord, Serde};
+use crate::arrays;
+use crate::cells::{self, Cell, Collections};
 use crate::settings::Settings;
 use crate::values::{Value, Values};
 
@@ -101,7 +103,7 @@ impl Delimited {
     }
 
     #[inline]
-    pub fn cell<'a>(&self, bytes: &'a [u8]) -> Cell<'a> {
+    fn cell<'a>(&self, bytes: &'a [u8]) -> Cell<'a> {
         // Most cells differ in their first byte, which spares a call.
         let is_null = bytes.len() == self.null.len()
             && bytes.first() == self.null.first()
@@ -109,17 +111,22 @@ impl Delimited {
         (!is_null).then_some(bytes)
     }
 
-    /// Cuts `bytes` into at most `limit` pieces. The last has all the rest.
+    /// Calls `piece` with each piece of `bytes`. The piece numbered `last` has all the rest.
     #[inline]
-    fn split<'a>(&self, bytes: &'a [u8], level: usize, limit: usize, pieces: &mut Vec<&'a [u8]>) {
-        pieces.clear();
+    fn split<'a>(
+        &self,
+        bytes: &'a [u8],
+        level: usize,
+        last: usize,
+        mut piece: impl FnMut(usize, Cell<'a>),
+    ) {
         let separator = self.separators[level];
-        let mut start = 0;
+        let (mut start, mut index) = (0, 0);
         let mut cut = |at: usize, length: usize| {
-            let has_room = pieces.len() + 1 < limit;
+            let has_room = index < last;
             if has_room {
-                pieces.push(&bytes[start..at]);
-                start = at + length;
+                piece(index, self.cell(&bytes[start..at]));
+                (start, index) = (at + length, index + 1);
             }
             has_room
         };
@@ -135,83 +142,70 @@ impl Delimited {
             }
             _ => each_position(bytes, separator, |at| cut(at, 1)),
         }
-        pieces.push(&bytes[start..]);
+        piece(index, self.cell(&bytes[start..]));
     }
 
-    /// The cells of the `wanted` fields of rows or structs. Missing ones are NULL.
-    fn fields<'a>(
+    /// Fills as much of `fields` as `bytes` has. Any more is dropped, or else left in the last.
+    #[inline]
+    fn split_fields<'a>(
         &self,
-        parents: impl ExactSizeIterator<Item = Cell<'a>>,
+        bytes: &'a [u8],
         level: usize,
-        limit: usize,
-        wanted: &[usize],
-    ) -> Vec<Vec<Cell<'a>>> {
-        let mut fields: Vec<_> = wanted.iter().map(|_| Vec::with_capacity(parents.len())).collect();
-        let mut pieces = Vec::new();
-        for parent in parents {
-            match parent {
-                Some(bytes) => self.split(bytes, level, limit, &mut pieces),
-                None => pieces.clear(),
+        takes_rest: bool,
+        fields: &mut [Cell<'a>],
+    ) {
+        self.split(bytes, level, fields.len() - usize::from(takes_rest), |index, cell| {
+            if let Some(field) = fields.get_mut(index) {
+                *field = cell;
             }
-            for (cells, &index) in fields.iter_mut().zip(wanted) {
-                cells.push(pieces.get(index).and_then(|piece| self.cell(piece)));
-            }
-        }
-        fields
+        });
     }
 
-    fn items<'a>(&self, cells: &[Cell<'a>], level: usize) -> Result<(Collections, Vec<&'a [u8]>)> {
-        let mut collections = Collections::new(cells.len());
-        let (mut items, mut pieces) = (Vec::new(), Vec::new());
-        for cell in cells {
-            if let Some(bytes @ [_, ..]) = cell {
-                self.split(bytes, level, usize::MAX, &mut pieces);
-                items.append(&mut pieces);
+    /// A map's key and value, or a union's tag and value.
+    fn pair<'a>(&self, cell: Cell<'a>, level: usize) -> (Cell<'a>, Cell<'a>) {
+        let mut pair = [None; 2];
+        cell.inspect(|bytes| self.split_fields(bytes, level, true, &mut pair));
+        pair.into()
+    }
+
+    fn items<'a, T>(
+        &self,
+        cells: &[Cell<'a>],
+        level: usize,
+        item: impl Fn(Cell<'a>) -> T,
+    ) -> Result<Collections<T>> {
+        Collections::split(cells, |bytes, items| {
+            if !bytes.is_empty() {
+                self.split(bytes, level, usize::MAX, |_, cell| items.push(item(cell)));
             }
-            collections.push(cell.is_some(), items.len())?;
-        }
-        Ok((collections, items))
+            Ok(())
+        })
     }
 
     /// A column of a row is at level 1.
-    pub fn column(&self, cells: &[Cell], ty: &HiveType, level: usize) -> Result<ArrayRef> {
+    fn column(&self, cells: &[Cell], ty: &HiveType, level: usize) -> Result<ArrayRef> {
+        let inner = |cells: &[Cell], ty: &HiveType| self.column(cells, ty, level + 1);
         match ty {
             HiveType::Array(element) => {
-                let (lists, items) = self.items(cells, level)?;
-                let items: Vec<_> = items.into_iter().map(|item| self.cell(item)).collect();
-                lists.into_list(self.column(&items, element, level + 1)?)
+                self.items(cells, level, |item| item)?.into_list(|items| inner(items, element))
             }
             HiveType::Map(key, value) => {
-                let (maps, entries) = self.items(cells, level)?;
-                let entries = self.fields(entries.into_iter().map(Some), level + 1, 2, &[0, 1]);
-                let keys = self.column(&entries[0], key, level + 2)?;
-                maps.into_map(keys, self.column(&entries[1], value, level + 2)?)
-            }
-            HiveType::Struct(fields) => {
-                let all: Vec<_> = (0..fields.len()).collect();
-                let split = self.fields(cells.iter().copied(), level, all.len() + 1, &all);
-                let fields = split.iter().zip(fields);
-                let fields = fields.map(|(cells, (_, ty))| self.column(cells, ty, level + 1));
-                arrays::structs(
-                    ty,
-                    fields.collect::<Result<_>>()?,
-                    arrays::nulls_of(cells),
-                    cells.len(),
+                self.items(cells, level, |entry| self.pair(entry, level + 1))?.into_map(
+                    |keys| self.column(keys, key, level + 2),
+                    |values| self.column(values, value, level + 2),
                 )
             }
-            HiveType::Union(choices) => {
-                let split = self.fields(cells.iter().copied(), level, 2, &[0, 1]);
-                let is_choice = |tag: &i8| (*tag as usize) < choices.len();
-                let tags =
-                    split[0].iter().map(|tag| parse::integer::<i8>((*tag)?).filter(is_choice));
-                let tags: Int8Array = tags.collect();
-                let choice = |(ty, own): (&HiveType, i8)| {
-                    let cells = tags.iter().zip(&split[1]);
-                    let cells = cells.map(|(tag, cell)| cell.filter(|_| tag == Some(own)));
-                    self.column(&cells.collect::<Vec<_>>(), ty, level + 1)
+            HiveType::Struct(_) => {
+                let split = |bytes, fields: &mut _| {
+                    self.split_fields(bytes, level, false, fields);
+                    Ok(())
                 };
-                let choices = choices.iter().zip(0..=i8::MAX).map(choice).collect::<Result<_>>()?;
-                arrays::unions(ty, tags, choices)
+                cells::structs(cells, ty, split, inner)
+            }
+            HiveType::Union(_) => {
+                let pairs = cells.iter().map(|&cell| self.pair(cell, level));
+                let tagged = pairs.map(|(tag, value)| Some((parse::integer(tag?)?, value)));
+                cells::unions(&tagged.collect::<Vec<_>>(), ty, inner)
             }
             _ => match self.escape {
                 Some(escape) if ty.is_text() => Ok(arrays::strings(
@@ -224,7 +218,7 @@ impl Delimited {
     }
 
     #[inline]
-    pub fn write(&self, values: &Values, row: usize, level: usize, out: &mut Vec<u8>) {
+    fn write(&self, values: &Values, row: usize, level: usize, out: &mut Vec<u8>) {
         match values.get(row) {
             Value::Null => out.extend_from_slice(&self.null),
             value @ Value::Text(_) if self.escape.is_some() => {
@@ -292,13 +286,11 @@ impl Serde for Delimited {
         let Some(&last) = wanted.last() else { return Ok(Vec::new()) };
         let columns = &self.settings.columns;
         let takes_rest = self.last_column_takes_rest && last + 1 == columns.len();
-        let limit = last + if takes_rest { 1 } else { 2 };
-        let cells = self.fields(records.iter().copied().map(Some), 0, limit, wanted);
-        cells
-            .iter()
-            .zip(wanted)
-            .map(|(cells, &at)| self.column(cells, &columns[at].ty, 1))
-            .collect()
+        let split = |record, fields: &mut _| {
+            self.split_fields(record, 0, takes_rest, fields);
+            Ok(())
+        };
+        cells::rows(records, columns, wanted, split, |cells, ty| self.column(cells, ty, 1))
     }
 
     fn encode(&self, batch: &RecordBatch, out: &mut Vec<u8>, end: EndOfRecord) -> Result<()> {
@@ -314,6 +306,17 @@ impl Serde for Delimited {
             }
             end(out);
         }
+        Ok(())
+    }
+}
+
+impl ColumnSerde for Delimited {
+    fn decode_cells(&self, cells: &[&[u8]], ty: &HiveType) -> Result<ArrayRef> {
+        self.column(&Vec::from_iter(cells.iter().map(|bytes| self.cell(bytes))), ty, 1)
+    }
+
+    fn encode_cell(&self, values: &Values, row: usize, out: &mut Vec<u8>) -> Result<()> {
+        self.write(values, row, 1, out);
         Ok(())
     }
 }

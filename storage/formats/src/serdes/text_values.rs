@@ -12,11 +12,12 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig, ge
 use skep_expr::{Options, parse, print};
 use skep_model::{HiveType, Result};
 
-use crate::arrays::{self, Cell};
+use crate::arrays;
+use crate::cells::Cell;
 use crate::settings::Settings;
 use crate::values::Value;
 
-const JAVA_BASE64: GeneralPurpose = GeneralPurpose::new(
+pub(super) const JAVA_BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
     GeneralPurposeConfig::new()
         .with_decode_allow_trailing_bits(true)

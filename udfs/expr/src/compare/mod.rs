@@ -62,11 +62,13 @@ pub(crate) fn comparison(
     }
     if op == CompareOp::NullSafeEq
         && options.rules.eager_null_comparisons
-        && (left.ty.is_text() && right.ty.is_numeric() || left.ty.is_numeric() && right.ty.is_text())
+        && (left.ty.is_text() && right.ty.is_numeric()
+            || left.ty.is_numeric() && right.ty.is_text())
     {
         let [left_null, right_null] = [&left, &right].map(|side| side.expr.clone().is_null());
         let equal = comparison(CompareOp::Eq, left, right, options)?;
-        return Ok(when(left_null.clone().or(right_null.clone()), left_null.and(right_null)).otherwise(equal)?);
+        return Ok(when(left_null.clone().or(right_null.clone()), left_null.and(right_null))
+            .otherwise(equal)?);
     }
     let (left, right) = exact_pair(left, right, options)?;
     Ok(binary_expr(left, operator, right))

@@ -29,7 +29,8 @@ impl Digits {
         const TWO_TO_63: f64 = (1_u64 << 63) as f64;
         const TWO_TO_126: f64 = TWO_TO_63 * TWO_TO_63;
         let size = value.abs();
-        let is_normal = if bits == f32::MANTISSA_DIGITS { (size as f32).is_normal() } else { size.is_normal() };
+        let is_normal =
+            if bits == f32::MANTISSA_DIGITS { (size as f32).is_normal() } else { size.is_normal() };
         let (mut magnitude, mut exponent) = if !size.is_finite() {
             return None;
         } else if size < TWO_TO_63 && size as i64 as f64 == size {

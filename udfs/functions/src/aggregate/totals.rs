@@ -85,7 +85,8 @@ pub(super) fn sum(call: Call, ctx: &QueryContext) -> Result<Typed> {
         }
         // Text that is no number adds nothing, but keeps the sum from being NULL.
         _ if value.ty.is_text() => {
-            let number = coalesce(vec![as_double(value.clone(), distinct, ctx)?, Typed::double(0.0)], ctx)?;
+            let number =
+                coalesce(vec![as_double(value.clone(), distinct, ctx)?, Typed::double(0.0)], ctx)?;
             DOUBLE_SUM.call(where_present(&[value], number, ctx)?, [], distinct, HiveType::Double)
         }
         _ => DOUBLE_SUM.call(as_double(value, distinct, ctx)?, [], distinct, HiveType::Double),
@@ -135,7 +136,8 @@ pub(super) fn extreme<const GREATEST: bool>(call: Call, ctx: &QueryContext) -> R
         }
         _ => {
             let function = if GREATEST { min_max::max_udaf() } else { min_max::min_udaf() };
-            let extreme = |value: Typed| aggregate_node(function, vec![value.expr], false, value.ty);
+            let extreme =
+                |value: Typed| aggregate_node(function, vec![value.expr], false, value.ty);
             Ok(if ty.is_nested() { by_sort_key(value, GREATEST, extreme) } else { extreme(value) })
         }
     }

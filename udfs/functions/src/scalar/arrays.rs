@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayRef, AsArray, DynComparator, UInt32Array, make_co
 use arrow::buffer::NullBuffer;
 use arrow::compute::{SortOptions, concat, take};
 use arrow::datatypes::{DataType, Int32Type};
-use skep_expr::{order, Args, Typed, Udf, assign, common_type};
+use skep_expr::{Args, Typed, Udf, assign, common_type, order};
 use skep_model::{HiveType, QueryContext, Result, bail, error};
 
 use super::bind::Param::{AsText, Long};

@@ -81,10 +81,18 @@ pub(super) static FUNCTIONS: &[Function] = &[
     real!("cosh", "The hyperbolic cosine.", libm::cosh),
     real!("tanh", "The hyperbolic tangent.", libm::tanh),
     scalar("asin(x)", "The arc sine, in radians. NULL outside -1 to 1.", 1..=1, |args, ctx| {
-        arc([real_udf!("asin", libm::asin, is_sine), real_udf!("asin_or_nan", libm::asin)], args, ctx)
+        arc(
+            [real_udf!("asin", libm::asin, is_sine), real_udf!("asin_or_nan", libm::asin)],
+            args,
+            ctx,
+        )
     }),
     scalar("acos(x)", "The arc cosine, in radians. NULL outside -1 to 1.", 1..=1, |args, ctx| {
-        arc([real_udf!("acos", libm::acos, is_sine), real_udf!("acos_or_nan", libm::acos)], args, ctx)
+        arc(
+            [real_udf!("acos", libm::acos, is_sine), real_udf!("acos_or_nan", libm::acos)],
+            args,
+            ctx,
+        )
     }),
     real!("atan", "The arc tangent, in radians.", libm::atan),
     real!("degrees", "Radians as degrees.", |x| x * 180.0 / PI),

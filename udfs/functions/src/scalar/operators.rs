@@ -4,8 +4,8 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use datafusion::logical_expr::Operator;
 use skep_expr::{
-    Args, ArithmeticOp, CompareOp, Typed, Udf, arithmetic, assign,  between, bit_not,
-    compare, condition, in_list, like, negate, subscript,
+    Args, ArithmeticOp, CompareOp, Typed, Udf, arithmetic, assign, between, bit_not, compare,
+    condition, in_list, like, negate, subscript,
 };
 use skep_model::{HiveType, QueryContext, Result};
 

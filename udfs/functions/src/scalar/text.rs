@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringViewArray};
 use arrow::datatypes::{DataType, Int32Type};
-use skep_expr::{Rules, Arg, Args, Typed, Udf, assign};
+use skep_expr::{Arg, Args, Rules, Typed, Udf, assign};
 use skep_model::{HiveType, QueryContext, Result};
 
 use super::bind::Param::{AsText, Bytes, Int, Long, Real, Text};

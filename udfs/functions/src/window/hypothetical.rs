@@ -18,7 +18,8 @@ fn sorts_before(call: &Call, or_tied: bool, ctx: &QueryContext) -> Result<Expr> 
         let test =
             |op| Ok::<_, skep_model::Error>(compare(op, key.value.clone(), arg.clone(), ctx)?.expr);
         // Here NULLS FIRST makes NULL the least value, so DESC puts it last.
-        let (first, second) = if key.nulls_first == key.ascending { (&key.value, arg) } else { (arg, &key.value) };
+        let (first, second) =
+            if key.nulls_first == key.ascending { (&key.value, arg) } else { (arg, &key.value) };
         let by_null = first.expr.clone().is_null().and(second.expr.clone().is_not_null());
         let by_value = test(if key.ascending { CompareOp::Lt } else { CompareOp::Gt })?;
         Ok(by_value.or(by_null).or(test(CompareOp::NullSafeEq)?.and(later_keys)))
