@@ -15,6 +15,7 @@ use tokio::runtime::{Handle, Runtime};
 use tokio_util::sync::CancellationToken;
 
 use crate::optimizer::Optimizer;
+use crate::scan::PartitionIndexes;
 use crate::scratch::Scratch;
 use crate::{Config, Session, SessionOptions, settings, temporary};
 
@@ -38,6 +39,7 @@ struct Shared {
     optimizer: Optimizer,
     footers: FooterCache,
     cache: Arc<ColumnCache>,
+    partition_indexes: PartitionIndexes,
     scratch: Scratch,
     closing: CancellationToken,
     runtime: QueryRuntime,
@@ -97,6 +99,7 @@ impl Engine {
             footers: FooterCache::new(footer_bytes),
             cache,
             runtime: QueryRuntime::start(config.threads)?,
+            partition_indexes: PartitionIndexes::default(),
             closing: CancellationToken::new(),
             config,
             fs,
@@ -167,6 +170,10 @@ impl Engine {
 
     pub(crate) fn cache(&self) -> &Arc<ColumnCache> {
         &self.0.cache
+    }
+
+    pub(crate) fn partition_indexes(&self) -> &PartitionIndexes {
+        &self.0.partition_indexes
     }
 
     pub(crate) fn scratch(&self) -> &Scratch {

@@ -93,7 +93,7 @@ impl Transaction {
         self.check_name_is_free(&table.name).await?;
         // Ids start afresh with each generation, so that a dropped table's is not used again.
         let sql = "INSERT INTO tables \
-            SELECT coalesce(max(id) + 1, $1), $2, $3, $4 FROM tables WHERE id >= $1";
+            SELECT coalesce(max(id) + 1, $1), $2, $3, $4, 0 FROM tables WHERE id >= $1";
         let insert = query(sql)
             .bind(self.generation() << 20)
             .bind(&table.name.database)

@@ -13,6 +13,7 @@ mod catalog;
 mod migrate;
 mod namespace;
 mod partitions;
+mod recent;
 mod records;
 mod store;
 #[cfg(test)]

@@ -11,7 +11,10 @@ use crate::namespace::{now, split_path};
 use crate::store::{encode, failure};
 
 /// The format version is the number of these that have run. Never edit a released one.
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_warehouse.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/0001_warehouse.sql"),
+    include_str!("../migrations/0002_partition_changes.sql"),
+];
 const FORMAT: i64 = MIGRATIONS.len() as i64;
 const FIRST_OWNER: &str = "admin";
 

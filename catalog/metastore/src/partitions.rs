@@ -38,12 +38,28 @@ impl Snapshot {
     /// To prune, filter these and fetch the rest with [`Self::partitions_by_values`].
     pub async fn partition_values(&self, table: &TableName) -> Result<Arc<[PartitionValues]>> {
         let load = async {
-            let sql = "SELECT partition_key FROM partitions WHERE table_id = $1 ORDER BY 1";
             let id = self.table_id(table).await?;
-            let keys: Vec<(String,)> = self.rows(query_as(sql).bind(id)).await?;
-            keys.iter().map(|(key,)| values(key)).collect::<Result<_>>().map(Some)
+            let Some(cache) = &self.cache else { return self.load_values(id).await.map(Some) };
+            let sql = "SELECT partitions_changed FROM tables WHERE id = $1";
+            let (changed,) = self.row(query_as(sql).bind(id)).await?.unwrap_or_default();
+            if let Some(values) = cache.partition_lists.get(id, changed) {
+                return Ok(Some(values));
+            }
+            let values = self.load_values(id).await?;
+            cache.partition_lists.put(id, changed, values.clone());
+            Ok(Some(values))
         };
         Ok(self.cached(|cache| &cache.partition_values, table, load).await?.unwrap_or_default())
+    }
+
+    async fn load_values(&self, table_id: i64) -> Result<Arc<[PartitionValues]>> {
+        // As one text, since each row costs a message between threads. JSON has no line break.
+        let sql = "SELECT string_agg(partition_key, '\n') FROM partitions WHERE table_id = $1";
+        let row: Option<(Option<String>,)> = self.row(query_as(sql).bind(table_id)).await?;
+        let text = row.and_then(|(text,)| text).unwrap_or_default();
+        let mut keys: Vec<_> = text.lines().collect();
+        keys.sort_unstable();
+        keys.into_iter().map(values).collect()
     }
 
     /// The partitions whose first columns have the values `leading`: all of them if it is empty.
@@ -127,16 +143,22 @@ impl Transaction {
                 let layout = self.layout_id(id, &mut layouts, partition).await?;
                 rows.push((key(&partition.values)?, layout, partition));
             }
-            let mut sql = QueryBuilder::new("INSERT INTO partitions ");
-            sql.push_values(rows, |mut row, (key, layout, partition)| {
-                row.push_bind(id).push_bind(key).push_bind(&partition.location);
-                row.push_bind(layout).push_bind(partition.created);
-            });
-            sql.push(
-                " ON CONFLICT (table_id, partition_key) DO UPDATE SET location = excluded.location, \
-                 layout_id = excluded.layout_id, created = excluded.created",
-            );
-            self.execute(sql.build()).await?;
+            let insert = |on_conflict| {
+                let mut sql = QueryBuilder::new("INSERT INTO partitions ");
+                sql.push_values(&rows, |mut row, (key, layout, partition)| {
+                    row.push_bind(id).push_bind(key).push_bind(&partition.location);
+                    row.push_bind(*layout).push_bind(partition.created);
+                });
+                sql.push(" ON CONFLICT (table_id, partition_key) DO ").push(on_conflict);
+                sql
+            };
+            let added = self.execute(insert("NOTHING").build()).await?;
+            self.note_partition_changes(id, added).await?;
+            if added < chunk.len() as u64 {
+                let replace = "UPDATE SET location = excluded.location, \
+                    layout_id = excluded.layout_id, created = excluded.created";
+                self.execute(insert(replace).build()).await?;
+            }
         }
         Ok(())
     }
@@ -151,7 +173,17 @@ impl Transaction {
         let (start, end) = key_range(leading)?;
         let sql = "DELETE FROM partitions \
             WHERE table_id = $1 AND partition_key >= $2 AND partition_key < $3";
-        self.execute(query(sql).bind(id).bind(start).bind(end)).await
+        let dropped = self.execute(query(sql).bind(id).bind(start).bind(end)).await?;
+        self.note_partition_changes(id, dropped).await?;
+        Ok(dropped)
+    }
+
+    async fn note_partition_changes(&self, table_id: i64, count: u64) -> Result<()> {
+        if count > 0 {
+            let sql = "UPDATE tables SET partitions_changed = $2 WHERE id = $1";
+            self.execute(query(sql).bind(table_id).bind(self.generation())).await?;
+        }
+        Ok(())
     }
 
     async fn layout_id(

@@ -21,9 +21,15 @@ impl Snapshot {
 
     /// A namespace's keys and values, by key.
     pub async fn records<T: DeserializeOwned>(&self, namespace: &str) -> Result<Vec<(String, T)>> {
-        let sql = "SELECT name, value FROM records WHERE namespace = $1 ORDER BY name";
-        let rows: Vec<(String, String)> = self.rows(query_as(sql).bind(namespace)).await?;
-        rows.into_iter().map(|(key, value)| Ok((key, decode(&value)?))).collect()
+        let load = async {
+            let sql = "SELECT name, value FROM records WHERE namespace = $1 ORDER BY name";
+            Ok(Some(self.rows(query_as(sql).bind(namespace)).await?.into()))
+        };
+        let rows = self.cached(|cache| &cache.records, &namespace.to_owned(), load).await?;
+        rows.unwrap_or_default()
+            .iter()
+            .map(|(key, value)| Ok((key.clone(), decode(value)?)))
+            .collect()
     }
 }
 

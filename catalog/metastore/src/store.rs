@@ -19,6 +19,7 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::cache::Cache;
 use crate::migrate::migrate;
+use crate::recent::Recent;
 
 /// Where the `default` database keeps its tables, and other databases their directories.
 pub const WAREHOUSE_DIRECTORY: &str = "/user/hive/warehouse";
@@ -43,6 +44,7 @@ struct Shared {
     /// One connection, so that this process's writers queue in order.
     writer: SqlitePool,
     cache: parking_lot::Mutex<Arc<Cache>>,
+    recent: Arc<Recent>,
 }
 
 /// Held by the one server of a data folder. The system releases it when the process ends.
@@ -97,7 +99,8 @@ impl Metastore {
         let writer = pool(1, options.clone().create_if_missing(true));
         let warehouse_id = migrate(&writer, &folder).await?;
         let readers = pool(MAX_SNAPSHOTS, options);
-        Ok(Self(Arc::new(Shared { folder, warehouse_id, readers, writer, cache: <_>::default() })))
+        let (cache, recent) = (<_>::default(), Recent::open(&folder)?);
+        Ok(Self(Arc::new(Shared { folder, warehouse_id, readers, writer, cache, recent })))
     }
 
     /// The data folder, with no symbolic link in its path.
@@ -132,6 +135,9 @@ impl Metastore {
 
     /// The warehouse as it is now. Snapshots never wait for writers, nor writers for them.
     pub async fn snapshot(&self) -> Result<Snapshot> {
+        if let Some(snapshot) = self.0.recent.get()? {
+            return Ok(snapshot);
+        }
         let mut connection = self.0.readers.begin().await.map_err(failure)?;
         let generation = sqlx::query_scalar("SELECT generation FROM warehouse")
             .fetch_one(&mut *connection)
@@ -139,14 +145,13 @@ impl Metastore {
             .map_err(failure)?;
         let mut newest = self.0.cache.lock();
         if newest.generation < generation {
-            *newest = Arc::new(Cache { generation, ..Cache::default() });
+            *newest = Arc::new(newest.successor(generation));
         }
         let cache = (newest.generation == generation).then(|| newest.clone());
-        Ok(Snapshot {
-            connection: Arc::new(Mutex::new(Some(Connection(connection)))),
-            generation,
-            cache,
-        })
+        let connection = Arc::new(Mutex::new(Some(Connection(connection))));
+        let snapshot = Snapshot { connection, generation, cache };
+        self.0.recent.keep(snapshot.clone());
+        Ok(snapshot)
     }
 
     /// Starts the warehouse's only write transaction, once the one before it has ended, in
@@ -160,11 +165,12 @@ impl Metastore {
         .await
         .map_err(failure)?;
         let connection = Arc::new(Mutex::new(Some(Connection(connection))));
-        Ok(Transaction(Snapshot { connection, generation, cache: None }))
+        Ok(Transaction(Snapshot { connection, generation, cache: None }, self.0.recent.clone()))
     }
 
     /// Folds the write-ahead log into the database, so that the next start has none to read.
     pub async fn close(&self) {
+        self.0.recent.forget();
         // A snapshot that is still held must not keep the process from ending.
         let closed = async {
             self.0.readers.close().await;
@@ -217,7 +223,7 @@ impl Snapshot {
 
 /// Changes that take effect together at [`commit`](Self::commit), or not at all if it is dropped.
 /// It reads as a [`Snapshot`] that has its own changes. After an error, drop it.
-pub struct Transaction(Snapshot);
+pub struct Transaction(Snapshot, Arc<Recent>);
 
 impl Deref for Transaction {
     type Target = Snapshot;
@@ -232,6 +238,7 @@ impl Transaction {
     pub async fn commit(self) -> Result<()> {
         let connection = self.0.connection.lock().await.take();
         let connection = connection.ok_or_else(|| error!(Internal, "committed twice"))?;
+        self.1.announce(self.0.generation)?;
         connection.0.commit().await.map_err(failure)
     }
 

@@ -133,6 +133,44 @@ async fn partitions_are_found_by_whole_values() {
 }
 
 #[tokio::test]
+async fn partition_values_are_loaded_again_only_when_they_change() {
+    let (folder, store) = open().await;
+    let other = Metastore::open(folder.path()).await.unwrap();
+    let t = table("t");
+    create(&store, &t).await;
+    let [a, b] = [Some("a\nb"), None].map(|p| partition(values(&[p, Some("q")])));
+    let listed = async || store.snapshot().await.unwrap().partition_values(&t.name).await.unwrap();
+    let put = async |partitions: &[Partition]| {
+        let transaction = other.begin().await.unwrap();
+        transaction.put_partitions(&t.name, partitions).await.unwrap();
+        transaction.commit().await.unwrap();
+        listed().await
+    };
+    assert!(listed().await.is_empty());
+    let first = put(std::slice::from_ref(&a)).await;
+    assert!(std::sync::Arc::ptr_eq(&first, &put(std::slice::from_ref(&a)).await));
+    assert_eq!(*put(&[a.clone(), b.clone()]).await, [a.values.clone(), b.values.clone()]);
+
+    let transaction = other.begin().await.unwrap();
+    transaction.drop_partitions(&t.name, &a.values).await.unwrap();
+    transaction.commit().await.unwrap();
+    assert_eq!(*listed().await, [b.values]);
+}
+
+#[tokio::test]
+async fn an_older_format_is_upgraded() {
+    let (folder, store) = open().await;
+    create(&store, &table("t")).await;
+    let transaction = store.begin().await.unwrap();
+    for sql in ["ALTER TABLE tables DROP partitions_changed", "UPDATE warehouse SET format = 1"] {
+        transaction.execute(sqlx::query(sql)).await.unwrap();
+    }
+    transaction.commit().await.unwrap();
+    let snapshot = Metastore::open(folder.path()).await.unwrap().snapshot().await.unwrap();
+    assert!(snapshot.partition_values(&table("t").name).await.unwrap().is_empty());
+}
+
+#[tokio::test]
 async fn a_hundred_thousand_partitions() {
     let (_folder, store) = open().await;
     let t = table("t");

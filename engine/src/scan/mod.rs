@@ -5,6 +5,7 @@
 //! that they have. A statement lists from its one snapshot, and so keeps its files to the end.
 
 mod caching;
+mod partition_index;
 mod prune;
 mod statistics;
 
@@ -36,6 +37,7 @@ use tokio::sync::OnceCell;
 
 use crate::context::Context;
 use crate::partitions;
+pub(crate) use partition_index::PartitionIndexes;
 use statistics::Estimate;
 pub(crate) use statistics::load_statistics;
 

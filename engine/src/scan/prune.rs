@@ -1,6 +1,6 @@
 //! Choosing partitions by their values, before any is listed.
 
-use datafusion::arrow::array::AsArray;
+use datafusion::arrow::array::{Array, AsArray};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
@@ -87,19 +87,17 @@ impl FileTable {
         let filter = conjunction(filters.iter().filter_map(|filter| self.implied_filter(filter)));
         let Some(filter) = filter else { return self.snapshot.partitions(name, &[]).await };
 
-        let all = self.snapshot.partition_values(name).await?;
-        let columns = &self.table.partition_columns;
-        let values = partitions::values_batch(&self.context.query, columns, all.iter())?;
+        let index = self.partition_index().await?;
         let filter = create_physical_expr(
             &self.with_default_as_null(unnormalize_col(filter))?,
-            &DFSchema::try_from(values.schema())?,
+            &DFSchema::try_from(index.typed.schema())?,
             &ExecutionProps::new(),
             &Default::default(),
         )?;
-        let passed = filter.evaluate(&values)?.into_array(all.len())?;
-        let wanted = all.iter().zip(passed.as_boolean_opt().into_iter().flatten());
-        let wanted = wanted.filter(|(_, passed)| *passed == Some(true));
-        let wanted: Vec<_> = wanted.map(|(values, _)| values.clone()).collect();
+        let passed = filter.evaluate(&index.typed)?.into_array(index.values.len())?;
+        let Some(passed) = passed.as_boolean_opt() else { return Ok(Vec::new()) };
+        let rows = passed.values().set_indices().filter(|&row| passed.is_valid(row));
+        let wanted: Vec<_> = rows.map(|row| index.values[row].clone()).collect();
         self.snapshot.partitions_by_values(name, &wanted).await
     }
 }

@@ -2,20 +2,14 @@
 //!
 //! Nothing here is marked exact, since DataFusion would answer `count(*)` and `min` from it.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-
 use datafusion::common::stats::Precision::{Absent, Inexact};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{ColumnStatistics, Statistics};
 use datafusion::datasource::source_as_provider;
-use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
-use datafusion::logical_expr::{Accumulator, LogicalPlan};
-use skep_metastore::PartitionValues;
+use datafusion::logical_expr::LogicalPlan;
 use skep_model::{Column, Result};
 
 use super::{Directory, FileTable};
-use crate::partitions;
 
 const SAMPLED_PARTITIONS: usize = 8;
 const SAMPLED_FILES: usize = 16;
@@ -94,15 +88,17 @@ impl FileTable {
 
     async fn sample(&self) -> Result<Estimate> {
         let name = &self.table.name;
-        let (values, directories) = if self.table.partition_columns.is_empty() {
-            (Arc::from([]), self.directories(&[]).await?)
-        } else {
-            let values = self.snapshot.partition_values(name).await?;
-            let chosen: Vec<_> = spread(&values, SAMPLED_PARTITIONS).cloned().collect();
-            let chosen = self.snapshot.partitions_by_values(name, &chosen).await?;
-            // A partition that cannot be listed fails only the queries that read it.
-            (values, self.list(chosen).await.unwrap_or_default())
-        };
+        let (partition_count, of_partitions, directories) =
+            if self.table.partition_columns.is_empty() {
+                (0, Vec::new(), self.directories(&[]).await?)
+            } else {
+                let index = self.partition_index().await?;
+                let chosen: Vec<_> = spread(&index.values, SAMPLED_PARTITIONS).cloned().collect();
+                let chosen = self.snapshot.partitions_by_values(name, &chosen).await?;
+                // A partition that cannot be listed fails only the queries that read it.
+                let directories = self.list(chosen).await.unwrap_or_default();
+                (index.values.len(), index.statistics.clone(), directories)
+            };
         let files: Vec<_> = directories.iter().flat_map(each_file).collect();
         let listed_bytes: u64 = files.iter().map(|(_, file)| file.size).sum();
 
@@ -121,32 +117,15 @@ impl FileTable {
         }
         let schema = Column::schema(&self.table.columns);
         let mut sample = Statistics::try_merge_iter(&sampled, &schema)?;
-        sample.column_statistics.extend(self.partition_statistics(&values)?);
+        sample.column_statistics.extend(of_partitions);
         sample.column_statistics.resize(self.schema.fields().len(), ColumnStatistics::default());
-        let unlisted = (values.len() as f64 / SAMPLED_PARTITIONS as f64).max(1.0);
+        let unlisted = (partition_count as f64 / SAMPLED_PARTITIONS as f64).max(1.0);
         Ok(Estimate {
             sample: sample.to_inexact(),
             sample_bytes,
             table_bytes: (listed_bytes as f64 * unlisted) as u64,
-            is_complete: sampled.len() == files.len() && values.len() <= SAMPLED_PARTITIONS,
+            is_complete: sampled.len() == files.len() && partition_count <= SAMPLED_PARTITIONS,
         })
-    }
-
-    fn partition_statistics(&self, all: &[PartitionValues]) -> Result<Vec<ColumnStatistics>> {
-        let columns = &self.table.partition_columns;
-        let values = partitions::values_batch(&self.context.query, columns, all.iter())?;
-        let statistics = values.columns().iter().enumerate().map(|(index, array)| {
-            let mut least = MinAccumulator::try_new(array.data_type())?;
-            let mut greatest = MaxAccumulator::try_new(array.data_type())?;
-            least.update_batch(std::slice::from_ref(array))?;
-            greatest.update_batch(std::slice::from_ref(array))?;
-            let distinct: HashSet<_> = all.iter().map(|values| &values[index]).collect();
-            Ok(ColumnStatistics::new_unknown()
-                .with_min_value(Inexact(least.evaluate()?))
-                .with_max_value(Inexact(greatest.evaluate()?))
-                .with_distinct_count(Inexact(distinct.len())))
-        });
-        statistics.collect()
     }
 }
 
