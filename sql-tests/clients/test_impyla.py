@@ -6,6 +6,7 @@ import pytest
 from impala.dbapi import connect
 from impala.error import HiveServer2Error
 from thrift.transport.TTransport import TTransportException
+
 from warehouse import HOST, HS2_PORT, PASSWORD, check_create_load_query
 
 

@@ -8,6 +8,7 @@ import pytest
 from pyhive import hive
 from TCLIService.ttypes import TOperationState
 from thrift.transport.TTransport import TTransportException
+
 from warehouse import HOST, HS2_PORT, PASSWORD, check_create_load_query
 
 

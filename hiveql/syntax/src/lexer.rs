@@ -82,8 +82,9 @@ impl Dialect for HiveDialect {
         self.0 != Quoting::Standard
     }
 
+    /// PostgreSQL's clients write `E'..'` under either quoting, and in Hive it would be an error.
     fn supports_string_escape_constant(&self) -> bool {
-        self.0 == Quoting::Standard
+        true
     }
 
     fn supports_nested_comments(&self) -> bool {

@@ -180,11 +180,10 @@ impl<'a> Parser<'a> {
         }
         let mut value = String::new();
         while let Token { kind: Kind::String, text, .. } = self.peek() {
-            value += &match self.quoting {
-                Quoting::Standard => {
-                    standard_string(text).ok_or_else(|| self.expected("a string"))?
-                }
-                _ => unescape(&text[1..text.len() - 1], text.chars().next()),
+            value += &if self.quoting == Quoting::Standard || text.starts_with(['e', 'E']) {
+                standard_string(text).ok_or_else(|| self.expected("a string"))?
+            } else {
+                unescape(&text[1..text.len() - 1], text.chars().next())
             };
             self.advance();
         }
