@@ -29,35 +29,57 @@ def scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
+@dataclass
+class Server:
+    password: str
+    hs2_port: int
+    pg_port: int
+
+    @property
+    def pg_address(self) -> str:
+        login = f"user=admin password={self.password}"
+        return f"host=127.0.0.1 port={self.pg_port} {login} dbname=default"
+
+
 @contextlib.contextmanager
-def skep(data: Path) -> Iterator[Engine]:
-    """A server with default settings, reached over pgwire and reading Hive's quoting."""
+def serve(data: Path) -> Iterator[Server]:
+    """A server with default settings."""
     password = secrets.token_hex()
     ports = [f"--{name}-port=0" for name in ("hs2", "pg", "http")]
     command = [os.environ["SKEP"], "serve", f"--data={data}", *ports]
     environment = os.environ | {"SKEP_ADMIN_PASSWORD": password, "TZ": "UTC"}
     with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as server:
         try:
-            port = pg_port(server, data)
-            address = f"host=127.0.0.1 port={port} user=admin password={password} dbname=default"
-            with psycopg.connect(address, autocommit=True, prepare_threshold=None) as connection:
-
-                def run(sql: str) -> Rows:
-                    cursor = connection.execute(sql.encode())
-                    return cursor.fetchall() if cursor.description else []
-
-                run("SET skep.quoting=hive")
-                yield run
+            yield Server(password, port(server, data, "hs2"), port(server, data, "pg"))
         finally:
             server.terminate()
 
 
-def pg_port(server: subprocess.Popen[bytes], data: Path) -> int:
+def port(server: subprocess.Popen[bytes], data: Path, name: str) -> int:
     while server.poll() is None:
         with contextlib.suppress(FileNotFoundError, json.JSONDecodeError):
-            return int(json.loads((data / "server.json").read_text())["pg"].rpartition(":")[2])
-        time.sleep(0.01)
+            return int(json.loads((data / "server.json").read_text())[name].rpartition(":")[2])
+        time.sleep(0.002)
     raise SystemExit(f"skep serve ended with status {server.returncode}")
+
+
+@contextlib.contextmanager
+def pg_client(address: str) -> Iterator[Engine]:
+    with psycopg.connect(address, autocommit=True, prepare_threshold=None) as connection:
+
+        def run(sql: str) -> Rows:
+            cursor = connection.execute(sql.encode())
+            return cursor.fetchall() if cursor.description else []
+
+        yield run
+
+
+@contextlib.contextmanager
+def skep(data: Path) -> Iterator[Engine]:
+    """A server, reached over pgwire and reading Hive's quoting."""
+    with serve(data) as server, pg_client(server.pg_address) as run:
+        run("SET skep.quoting=hive")
+        yield run
 
 
 def duck(file: Path | None = None) -> Engine:
