@@ -6,7 +6,7 @@ use skep::thrift::{Message, MessageKind, Struct};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::support::{Client, Server};
+use crate::support::{Client, Server, http_client};
 
 #[tokio::test]
 async fn an_error_has_a_line_a_column_and_a_sqlstate() {
@@ -143,7 +143,7 @@ async fn a_bad_http_request_is_refused_alone() {
         last_words(dial(server.addresses.http, b"").await, b"\x80\x01\0\x01\r\n\r\n").await;
     assert!(answer.starts_with("HTTP/1.1 400"), "{answer}");
 
-    let http = reqwest::Client::builder().no_proxy().build().unwrap();
+    let http = http_client();
     let open = || http.post(format!("{}/api/v1/sessions", server.url()));
     let logged_in = |body: String| {
         open().basic_auth("u", Some("")).header("content-type", "application/json").body(body)

@@ -79,6 +79,8 @@ fn psql() {
     };
     assert!(stderr_of_failure(&mut psql("wrong")).contains("password authentication failed"));
     assert_eq!(stdout_of(&mut psql(PASSWORD)), "CREATE TABLE\nLOAD\ncat|8\nhen|4\nsnake|\n");
+    fs::write(server.path("pets.sql"), r"\dt").unwrap();
+    assert!(stderr_of_failure(&mut psql(PASSWORD)).contains("pg_catalog is not supported"));
 }
 
 #[test]

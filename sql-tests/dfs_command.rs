@@ -4,7 +4,7 @@
 use std::fs::{self, File};
 use std::process::Command;
 
-use crate::support::{Caller, PASSWORD, Server, stderr_of_failure, stdout_of};
+use crate::support::{Caller, PASSWORD, Server, http_client, stderr_of_failure, stdout_of};
 
 fn dfs(caller: &Caller, line: &str) -> Command {
     caller.skep("dfs", &line.split(' ').collect::<Vec<_>>())
@@ -53,7 +53,7 @@ fn dfs_in_a_script_has_the_callers_files() {
 #[tokio::test]
 async fn the_api_needs_a_login_and_stays_in_the_warehouse() {
     let server = Server::start();
-    let http = reqwest::Client::builder().no_proxy().build().unwrap();
+    let http = http_client();
     let log = format!("file://{}", server.path("server.log").display());
     let get = || http.get(server.url() + "/api/v1/files/content").query(&[("path", &log)]);
     assert_eq!(get().send().await.unwrap().status(), 401);

@@ -20,7 +20,7 @@ use skep_syntax::Parser;
 use skep_syntax::ast::ObjectName;
 use tokio::sync::Notify;
 
-use crate::support::{Client, Embedded, PASSWORD, Pg, serve};
+use crate::support::{Client, Embedded, PASSWORD, Pg, http_client, serve};
 
 /// Keeps the rows, and is most of the extension's parts.
 #[derive(Clone, Default)]
@@ -224,9 +224,10 @@ async fn a_server_runs_an_extensions_services_and_routes() {
 
     client.text(CREATE).await;
     assert_eq!(client.text("MEASURE MEMORY t").await, "0");
-    let http = reqwest::Client::builder().no_proxy().build().unwrap();
-    let page = http.get(format!("http://{}/memory/count", server.addresses.http));
-    let page = page.basic_auth("admin", Some(PASSWORD)).send().await.unwrap();
+    let http = http_client();
+    let page = || http.get(format!("http://{}/memory/count", server.addresses.http));
+    assert_eq!(page().send().await.unwrap().status(), 401);
+    let page = page().basic_auth("admin", Some(PASSWORD)).send().await.unwrap();
     assert_eq!(page.text().await.unwrap(), "1");
     server.stop().await;
 }

@@ -134,6 +134,9 @@ async fn metadata_calls_describe_the_warehouse() {
     let mut client = server.hs2().await;
     client.text("CREATE TABLE t_1 (a DECIMAL(5,2) COMMENT 'c') PARTITIONED BY (p STRING)").await;
     client.text("CREATE VIEW tv1 AS SELECT 1 AS one").await;
+    client.text("CREATE TABLE k_1 (a INT, b INT, CONSTRAINT pk PRIMARY KEY (b, a) DISABLE)").await;
+    let foreign = "CONSTRAINT fk FOREIGN KEY (y, x) REFERENCES k_1 (b, a) DISABLE";
+    client.text(&format!("CREATE TABLE kx1 (x INT NOT NULL, y INT DEFAULT 5, {foreign})")).await;
     let request = client.request();
     let mut call = async |method, request: Struct, wanted: &[usize]| {
         let operation = client.start(method, request).await.unwrap();
@@ -152,6 +155,14 @@ async fn metadata_calls_describe_the_warehouse() {
         call("GetColumns", named(r"t\_1"), &[3, 4, 5, 6, 8, 11, 16]).await,
         ["a 3 DECIMAL(5,2) 5 2 c 1", "p 12 STRING 2147483647 NULL NULL 2"]
     );
+    assert_eq!(call("GetColumns", named("kx1"), &[10, 12, 17]).await, ["0 NULL NO", "1 5 YES"]);
+    let of_k_1 = || request.clone().with(3, "default").with(4, "k_1");
+    assert_eq!(call("GetPrimaryKeys", of_k_1(), &[3, 4, 5]).await, ["b 1 pk", "a 2 pk"]);
+    assert_eq!(
+        call("GetCrossReference", of_k_1(), &[3, 6, 7, 8, 11, 12]).await,
+        ["b kx1 y 1 fk pk", "a kx1 x 2 fk pk"]
+    );
+    assert!(call("GetCrossReference", of_k_1().with(7, "k_1"), &[3]).await.is_empty());
     assert_eq!(call("GetFunctions", named("concat"), &[2]).await, ["concat"]);
     assert_eq!(
         call("GetTableTypes", request.clone(), &[0]).await,

@@ -6,7 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use skep::Addresses;
 
 use crate::support::{
-    CREATE_NUMBERS, Client, ENDLESS_QUERY, Hs2, Server, skep, stderr_of_failure, stdout_of,
+    CREATE_NUMBERS, Client, ENDLESS_QUERY, Hs2, Server, http_client, skep, stderr_of_failure,
+    stdout_of,
 };
 
 #[tokio::test]
@@ -22,7 +23,7 @@ async fn the_first_start_is_safe() {
 
     server.restart();
     assert!(Hs2::connect(server.addresses.hs2, "admin", &password).await.is_ok());
-    let http = reqwest::Client::builder().no_proxy().build().unwrap();
+    let http = http_client();
     assert_eq!(http.get(server.url() + "/healthz").send().await.unwrap().status(), 200);
 }
 

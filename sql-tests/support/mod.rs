@@ -80,6 +80,11 @@ pub fn stderr_of_failure(command: &mut Command) -> String {
     String::from_utf8_lossy(&output.stderr).into()
 }
 
+/// Opens a connection for each request, since a server may hang up after it refuses one.
+pub fn http_client() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build().unwrap()
+}
+
 /// The folder `sql-tests`.
 pub fn tests_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("sql-tests")

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::{Client, Hs2, Pg, skep};
 
 /// The password of `admin`.
-pub const PASSWORD: &str = "pass word:é";
+pub const PASSWORD: &str = "p@ss:wörd";
 
 /// Dropping it kills the process and removes the warehouse.
 pub struct Server {

@@ -20,6 +20,15 @@ use crate::events::SessionState;
 const HISTORY_FILE: &str = ".skep_history";
 const HISTORY_LENGTH: usize = 5000;
 
+const HELP: &str = "\
+SHOW DATABASES;  USE name;      Find and choose a database
+SHOW TABLES;  DESCRIBE name;    List its tables, and a table's columns
+SHOW FUNCTIONS;  DESCRIBE FUNCTION name;
+SET -v;  SET key=value;         List and change settings
+dfs -ls /;                      Work on files
+source FILE;                    Run a script
+quit";
+
 const KEYWORDS: &str = "add all alter analyze and array as asc between bigint binary boolean \
     buckets by cascade case cast char cluster clustered collection columns comment create cross \
     cube current data database databases date decimal delete delimited desc describe directory \
@@ -42,7 +51,7 @@ pub async fn run(runner: &mut Runner<'_>) -> Result<(), Stop> {
     let history = std::env::home_dir().unwrap_or_default().join(HISTORY_FILE);
     _ = editor.load_history(&history);
     println!(
-        "Skep {}. End a statement with ;  Tab completes, Ctrl-C cancels, Ctrl-D quits.",
+        "Skep {}. End a statement with ;  Tab completes, Ctrl-C cancels, Ctrl-D quits. Try help",
         env!("CARGO_PKG_VERSION")
     );
     loop {
@@ -50,6 +59,10 @@ pub async fn run(runner: &mut Runner<'_>) -> Result<(), Stop> {
         let prompt = format!("skep ({})> ", runner.state.database);
         let input = match block_in_place(|| editor.readline(&prompt)) {
             Ok(input) if is_quit(&input) => return Ok(()),
+            Ok(input) if asks_for_help(&input) => {
+                println!("{HELP}");
+                continue;
+            }
             Ok(input) => input,
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => return Ok(()),
@@ -61,6 +74,12 @@ pub async fn run(runner: &mut Runner<'_>) -> Result<(), Stop> {
             Err(stop) => return Err(stop),
         }
     }
+}
+
+/// The word itself, or a command of psql or Beeline.
+fn asks_for_help(input: &str) -> bool {
+    let input = input.trim().trim_end_matches(';');
+    input.eq_ignore_ascii_case("help") || input.starts_with(['\\', '!', '?'])
 }
 
 struct Assistant<'a> {
@@ -79,10 +98,15 @@ impl Hinter for Assistant<'_> {
 impl Validator for Assistant<'_> {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let input = context.input();
-        Ok(match is_quit(input) || skep_syntax::is_complete(input, self.state.quoting) {
-            true => ValidationResult::Valid(None),
-            false => ValidationResult::Incomplete,
-        })
+        Ok(
+            match is_quit(input)
+                || asks_for_help(input)
+                || skep_syntax::is_complete(input, self.state.quoting)
+            {
+                true => ValidationResult::Valid(None),
+                false => ValidationResult::Incomplete,
+            },
+        )
     }
 }
 

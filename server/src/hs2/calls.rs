@@ -179,7 +179,7 @@ impl Connection {
             // The server's name, and the DBMS's name and version. Drivers choose their SQL by these.
             13 => Struct::of(1, "Hive"),
             17 => Struct::of(1, "Apache Hive"),
-            18 => Struct::of(1, format!("4.0.0-skep-{}", env!("CARGO_PKG_VERSION"))),
+            18 => Struct::of(1, format!("4.0.1-skep-{}", env!("CARGO_PKG_VERSION"))),
             // The escape in search patterns, and the quote around names.
             14 => Struct::of(1, "\\"),
             29 => Struct::of(1, "`"),
@@ -275,7 +275,8 @@ impl Connection {
         let max_rows = request.integer(3).filter(|rows| *rows > 0).unwrap_or(1000) as usize;
         let (rows, more) = if request.integer(4) == Some(1) {
             let lines = operation.fetch_log(from_start, max_rows);
-            let log = metadata::result("log", lines.into_iter().map(|l| vec![Some(l)]).collect())?;
+            let lines = lines.iter().map(|line| vec![Some(format!("INFO  : {line}"))]);
+            let log = metadata::result("log", lines.collect())?;
             let mut rows = RowSet::new(&log.columns);
             rows.push(&log.batches[0], &Options::default())?;
             (rows.finish(0), false)
@@ -318,6 +319,7 @@ impl MetadataCall {
 
     async fn run(self, session: &Session, request: &Struct) -> Result<ResultSet> {
         let pattern = |id| Pattern::new(text(request, id)?);
+        let name = |id| Pattern::exactly(text(request, id)?);
         match self {
             Self::TypeInfo => metadata::type_info(),
             Self::Catalogs => metadata::catalogs(),
@@ -331,8 +333,10 @@ impl MetadataCall {
                 metadata::columns(session, &pattern(3)?, &pattern(4)?, &pattern(5)?).await
             }
             Self::Functions => metadata::functions(&pattern(4)?),
-            Self::PrimaryKeys => metadata::primary_keys(),
-            Self::CrossReference => metadata::cross_reference(),
+            Self::PrimaryKeys => metadata::primary_keys(session, &name(3)?, &name(4)?).await,
+            Self::CrossReference => {
+                metadata::cross_reference(session, [name(3)?, name(4)?], [name(6)?, name(7)?]).await
+            }
         }
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, StringViewArray};
 use regex::{Regex, RegexBuilder};
 use skep_engine::{ResultSet, Session};
-use skep_model::{Column, HiveType, MAX_PRECISION, Result, Table, TableKind, error};
+use skep_model::{
+    Column, Constraint, HiveType, MAX_PRECISION, Result, Rule, Table, TableKind, TableName, error,
+};
 
 type Row = Vec<Option<String>>;
 
@@ -72,6 +74,12 @@ impl Pattern {
         }
         let regex = RegexBuilder::new(&format!("(?s)^(?:{regex})$")).case_insensitive(true).build();
         regex.map(Self).map_err(|_| error!(Limit, "The search pattern is too long"))
+    }
+
+    /// Matches this name alone, or with none, any.
+    pub fn exactly(name: Option<&str>) -> Result<Self> {
+        let escaped = name.map(|name| name.chars().flat_map(|c| ['\\', c]).collect::<String>());
+        Self::new(escaped.as_deref())
     }
 
     fn matches(&self, name: &str) -> bool {
@@ -190,10 +198,18 @@ pub async fn columns(
         for (column, position) in numbered.filter(|(column, _)| name.matches(&column.name)) {
             let Column { name, ty, comment } = column;
             let (code, size, digits) = jdbc_type(ty);
-            let place = row![NULL, &table.name.database, &table.name.name, name];
-            let shape = row![code, &type_name(ty), size, NULL, digits, radix(ty), 1];
-            let notes = row![comment.as_ref(), NULL, NULL, NULL, NULL, position as i32, "YES"];
-            rows.push([place, shape, notes, row![NULL, NULL, NULL, NULL, "NO"]].concat());
+            let constraints = table.declared.constraints.iter();
+            let mut rules = constraints.filter(|c| c.columns.contains(name)).map(|c| &c.rule);
+            let nullable =
+                !rules.clone().any(|rule| matches!(rule, Rule::NotNull | Rule::PrimaryKey));
+            let default = rules.find_map(|rule| match rule {
+                Rule::Default { expression, .. } => Some(expression),
+                _ => None,
+            });
+            let shape = row![code, &type_name(ty), size, NULL, digits, radix(ty), nullable as i32];
+            let notes = row![comment.as_ref(), default, NULL, NULL, NULL, position as i32];
+            let rest = row![if nullable { "YES" } else { "NO" }, NULL, NULL, NULL, NULL, "NO"];
+            rows.push([place(&table.name, name), shape, notes, rest].concat());
         }
     }
     let layout = "TABLE_CAT TABLE_SCHEM TABLE_NAME COLUMN_NAME \
@@ -245,15 +261,54 @@ pub fn functions(pattern: &Pattern) -> Result<ResultSet> {
     )
 }
 
-pub fn primary_keys() -> Result<ResultSet> {
-    result("TABLE_CAT TABLE_SCHEM TABLE_NAME COLUMN_NAME KEY_SEQ:int PK_NAME", Vec::new())
+/// `TABLE_CAT`, `TABLE_SCHEM`, `TABLE_NAME` and `COLUMN_NAME`.
+fn place(table: &TableName, column: &str) -> Row {
+    row![NULL, &table.database, &table.name, column]
 }
 
-pub fn cross_reference() -> Result<ResultSet> {
+pub async fn primary_keys(
+    session: &Session,
+    schema: &Pattern,
+    table: &Pattern,
+) -> Result<ResultSet> {
+    let mut rows = Vec::new();
+    for table in find_tables(session, schema, table).await? {
+        for key in table.declared.constraints.iter().filter(|c| c.rule == Rule::PrimaryKey) {
+            let row = |(name, n): (&String, i32)| [place(&table.name, name), row![n, &key.name]];
+            rows.extend(key.columns.iter().zip(1..).map(|column| row(column).concat()));
+        }
+    }
+    result("TABLE_CAT TABLE_SCHEM TABLE_NAME COLUMN_NAME KEY_SEQ:int PK_NAME", rows)
+}
+
+/// The foreign keys that lead from `child` to `parent`. Each is a schema and a table.
+pub async fn cross_reference(
+    session: &Session,
+    parent: [Pattern; 2],
+    child: [Pattern; 2],
+) -> Result<ResultSet> {
+    const NO_ACTION: i32 = 3;
+    const NOT_DEFERRABLE: i32 = 7;
+    let parents = find_tables(session, &parent[0], &parent[1]).await?;
+    let mut rows = Vec::new();
+    for table in find_tables(session, &child[0], &child[1]).await? {
+        for key in &table.declared.constraints {
+            let Rule::ForeignKey { parent, columns } = &key.rule else { continue };
+            let Some(parent) = parents.iter().find(|table| table.name == *parent) else { continue };
+            let is_target = |other: &&Constraint| {
+                matches!(other.rule, Rule::PrimaryKey | Rule::Unique) && other.columns == *columns
+            };
+            let target = parent.declared.constraints.iter().find(is_target).map(|key| &key.name);
+            for ((to, from), n) in columns.iter().zip(&key.columns).zip(1..) {
+                let rest = row![n, NO_ACTION, NO_ACTION, &key.name, target, NOT_DEFERRABLE];
+                rows.push([place(&parent.name, to), place(&table.name, from), rest].concat());
+            }
+        }
+    }
     let layout = "PKTABLE_CAT PKTABLE_SCHEM PKTABLE_NAME PKCOLUMN_NAME FKTABLE_CAT FKTABLE_SCHEM \
         FKTABLE_NAME FKCOLUMN_NAME KEY_SEQ:int UPDATE_RULE:int DELETE_RULE:int FK_NAME PK_NAME \
         DEFERRABILITY:int";
-    result(layout, Vec::new())
+    result(layout, rows)
 }
 
 #[cfg(test)]

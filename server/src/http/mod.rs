@@ -1,4 +1,4 @@
-//! The HTTP port: `/healthz`, the extensions' pages, and `/api/v1` behind a Basic login.
+//! The HTTP port: `/healthz`, and behind a Basic login, `/api/v1` and the extensions' pages.
 
 mod caller_files;
 mod files;
@@ -12,7 +12,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
-use axum::{Extension, Json, Router};
+use axum::{Extension, Json};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use skep_model::{Error, ErrorKind, error};
@@ -29,12 +29,10 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>) {
     let api = sql::routes(service.clone(), sessions.clone())
         .merge(files::routes(service.engine.file_system().clone()))
         .route("/user", get(async |Extension(user): Extension<User>| Json(user.name)))
-        .layer(DefaultBodyLimit::max(MAX_MESSAGE))
-        .layer(middleware::from_fn_with_state(service.clone(), log_in));
-    let router = Router::new()
-        .route("/healthz", get("ok\n"))
-        .nest("/api/v1", api)
-        .merge(service.engine.routes());
+        .layer(DefaultBodyLimit::max(MAX_MESSAGE));
+    let router = (service.engine.routes().nest("/api/v1", api))
+        .layer(middleware::from_fn_with_state(service.clone(), log_in))
+        .route("/healthz", get("ok\n"));
     let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
     _ = tokio::join!(
         axum::serve(listener, router).into_future(),

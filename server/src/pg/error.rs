@@ -3,7 +3,7 @@
 use std::io;
 
 use pgwire::messages::response::ErrorResponse;
-use skep_model::{Error, ErrorKind};
+use skep_model::{Error, ErrorKind, error};
 
 use crate::script::Statement;
 
@@ -33,7 +33,12 @@ impl Failure {
         Self::Request(Report::new(code, message))
     }
 
-    pub fn in_statement(error: Error, statement: &Statement) -> Self {
+    pub fn in_statement(mut error: Error, statement: &Statement) -> Self {
+        // The user of a tool such as psql never sees the statement, so its errors mean nothing.
+        if statement.text.contains("FROM pg_catalog.") {
+            error = error!(Unsupported, "pg_catalog is not supported")
+                .with_hint("use SHOW DATABASES, SHOW TABLES and DESCRIBE");
+        }
         let offset = error.position.map(|position| statement.offset(position));
         let position = error.position.map(|position| statement.locate(position));
         Self::Request(Report { offset, ..Error { position, ..error }.into() })
