@@ -179,17 +179,16 @@ impl Context {
 
     /// Authorizes and optimizes a plan.
     pub async fn plan(&self, plan: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = self.optimize(plan).await?;
-        let plan = self.engine().optimizer().physical_plan(&plan, &self.query).await?;
-        self.monitor.watch(&plan);
-        Ok(plan)
+        Ok(self.planned(plan).await?.plan)
     }
 
-    /// The logical half of [`Self::plan`].
-    pub async fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+    /// As [`Self::plan`], with the estimates.
+    pub async fn planned(&self, plan: LogicalPlan) -> Result<skep_planner::Planned> {
         transform::authorize(self, &plan)?;
         scan::load_statistics(&plan).await?;
-        self.engine().optimizer().optimize(plan, &self.query)
+        let planned = self.engine().optimizer().plan(plan, &self.query).await?;
+        self.monitor.watch(&planned.plan);
+        Ok(planned)
     }
 
     /// What a plan's operators run with. It keeps the statement's files readable.

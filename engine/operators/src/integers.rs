@@ -1,5 +1,8 @@
 //! The Arrow types whose values are whole numbers: integers, dates and decimals.
 
+use datafusion::arrow::array::Array;
+use datafusion::arrow::buffer::ScalarBuffer;
+use datafusion::arrow::datatypes::ArrowNativeType;
 use datafusion::common::ScalarValue;
 
 /// Evaluates `$then` with `$T` as the primitive type of `$data_type`, or else `$otherwise`.
@@ -74,11 +77,17 @@ pub(crate) fn of_scalar(value: &ScalarValue) -> Option<i128> {
 }
 
 /// The least and the greatest value that is not NULL, if the array has whole numbers.
-pub(crate) fn bounds(array: &dyn datafusion::arrow::array::Array) -> Option<(i128, i128)> {
+pub(crate) fn bounds(array: &dyn Array) -> Option<(i128, i128)> {
     use datafusion::arrow::array::AsArray;
     use datafusion::arrow::compute::{max, min};
     with_integer_type!(array.data_type(), T => {
         let values = array.as_primitive::<T>();
         Some((min(values)?.widen(), max(values)?.widen()))
     }, _ => None)
+}
+
+/// The values of a primitive array whose type is as wide as `T`.
+pub(crate) fn bits<T: ArrowNativeType>(array: &dyn Array) -> ScalarBuffer<T> {
+    let data = array.to_data();
+    ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
 }

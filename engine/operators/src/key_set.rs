@@ -10,7 +10,23 @@ use datafusion::common::hash_utils::{RandomState, create_hashes};
 use crate::integers::{self, Integer, with_integer_type};
 
 /// Set once, when the join has read its build side. Scans beneath the join start after that.
-pub(crate) type KeyFilter = Arc<OnceLock<KeySet>>;
+#[derive(Clone, Debug, Default)]
+pub struct KeyFilter(Arc<OnceLock<KeySet>>);
+
+impl KeyFilter {
+    pub(crate) fn get(&self) -> Option<&KeySet> {
+        self.0.get()
+    }
+
+    pub(crate) fn set(&self, keys: KeySet) {
+        self.0.get_or_init(|| keys);
+    }
+
+    /// Whether something holds a copy, and so may read it.
+    pub fn is_used(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+}
 
 pub(crate) fn hash_rows(columns: &[ArrayRef], rows: usize) -> Result<Vec<u64>> {
     let mut hashes = vec![0; rows];

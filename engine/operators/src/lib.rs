@@ -1,26 +1,42 @@
-//! The physical operators in which Skep differs from DataFusion, and the memory that they share.
+//! Skep's physical operators, and the memory that they share.
 //!
 //! - [`ScanSource`] reads files through the [`ColumnCache`], and filters rows before it decodes them.
-//! - [`JoinExec`] is a hash join that spills, and that hands its keys to the scans beneath it.
-//! - [`KeepOrderExec`] holds a sort in place inside a query.
+//! - [`join`] is a hash join that spills, and that hands its keys to the scans beneath it.
+//! - [`group`] aggregates, and spills. [`window`] computes window functions over sorted rows.
+//! - [`SharedPlan`] runs a subquery once for all its readers.
 //! - [`Pool`] is the one memory limit, under which the cache gives way to queries.
 //!
-//! The engine's optimizer puts them into plans. They know Arrow and DataFusion, and nothing of Hive.
+//! The planner puts them into plans, beside DataFusion's sort, limit and unnest. They know Arrow
+//! and DataFusion, and nothing of Hive.
 
 mod batch;
 mod cache;
+mod exec;
+mod filter;
+mod group;
 mod integers;
 mod join;
-mod keep_order;
 mod key_set;
 mod once;
 mod pool;
+mod project;
 mod scan;
+mod shared;
+mod spill;
 #[cfg(test)]
 mod testing;
+mod union;
+mod window;
 
 pub use cache::ColumnCache;
-pub use join::{JoinExec, push_key_filters};
-pub use keep_order::KeepOrderExec;
+pub use exec::{PEAK_MEMORY, Plan, partition_count};
+pub use filter::filter;
+pub use group::{CallInput, GroupCall, GroupSpec, group};
+pub use join::{JoinSpec, drops_unmatched_probe_rows, join};
+pub use key_set::KeyFilter;
 pub use pool::Pool;
-pub use scan::{Caching, ScanSource};
+pub use project::project;
+pub use scan::{Caching, Refinement, ScanSource};
+pub use shared::SharedPlan;
+pub use union::union;
+pub use window::{WindowCall, WindowSpec, top_candidates, window};

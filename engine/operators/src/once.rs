@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt};
@@ -40,4 +41,14 @@ impl<T> fmt::Debug for Once<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Once")
     }
+}
+
+/// Runs each future as a task. Dropping the result stops them, as does the first error.
+pub(crate) async fn in_parallel<T: Send + 'static>(
+    futures: impl Iterator<Item = impl Future<Output = Result<T>> + Send + 'static>,
+) -> Result<Vec<T>> {
+    let tasks = futures.map(SpawnedTask::spawn).map(|task| async move {
+        task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?
+    });
+    futures::future::try_join_all(tasks.collect::<Vec<_>>()).await
 }

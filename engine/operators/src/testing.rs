@@ -6,10 +6,15 @@ use datafusion::arrow::array::{
     ArrayRef, Decimal128Array, Float64Array, Int32Array, Int64Array, RecordBatch, StringViewArray,
 };
 use datafusion::arrow::row::{RowConverter, SortField};
+use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::execution::TaskContext;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::{ExecutionPlan, collect};
+use datafusion::prelude::SessionConfig;
 use rand::Rng;
 use rand::rngs::StdRng;
+
+use crate::{ColumnCache, Pool};
 
 /// A column of each kind that the operators treat apart, each with `values` values and NULLs.
 pub fn table(random: &mut StdRng, rows: usize, values: i64) -> RecordBatch {
@@ -52,4 +57,19 @@ pub fn sorted_rows(batches: &[RecordBatch]) -> Vec<Vec<u8>> {
 
 pub async fn run(plan: Arc<dyn ExecutionPlan>, context: &Arc<TaskContext>) -> Vec<Vec<u8>> {
     sorted_rows(&collect(plan, Arc::clone(context)).await.unwrap())
+}
+
+pub fn in_two_partitions(rows: RecordBatch) -> Arc<dyn ExecutionPlan> {
+    let mut partitions = [vec![], vec![]];
+    for (index, start) in (0..rows.num_rows()).step_by(50).enumerate() {
+        partitions[index % 2].push(rows.slice(start, 50.min(rows.num_rows() - start)));
+    }
+    MemorySourceConfig::try_new_exec(&partitions, rows.schema(), None).unwrap()
+}
+
+pub fn context(memory: usize) -> Arc<TaskContext> {
+    let pool = Arc::new(Pool::new(memory, Arc::new(ColumnCache::new(0))));
+    let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc().unwrap();
+    let config = SessionConfig::new().with_batch_size(64);
+    Arc::new(TaskContext::default().with_session_config(config).with_runtime(runtime))
 }

@@ -3,7 +3,6 @@
 //! Nothing here is marked exact, since DataFusion would answer `count(*)` and `min` from it.
 
 use datafusion::common::stats::Precision::{Absent, Inexact};
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{ColumnStatistics, Statistics};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
@@ -61,11 +60,10 @@ impl Estimate {
 /// Makes `TableProvider::statistics` answer for every table that a plan scans.
 pub(crate) async fn load_statistics(plan: &LogicalPlan) -> Result<()> {
     let mut providers = Vec::new();
-    plan.apply_with_subqueries(|node| {
+    skep_planner::each_node(plan, |node| {
         if let LogicalPlan::TableScan(scan) = node {
             providers.extend(source_as_provider(&scan.source));
         }
-        Ok(TreeNodeRecursion::Continue)
     })?;
     for provider in providers {
         if let Some(table) = provider.downcast_ref::<FileTable>() {

@@ -45,6 +45,9 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "skep.cache", Flag, "true", "Scans use the cache of decoded columns";
     "skep.optimize.join.order", Flag, "true", "Joins run in the order estimated to be cheapest, not as written";
     "skep.optimize.join.filters", Flag, "true", "Scans drop the rows that a join above them would drop";
+    "skep.optimize.derived.filters", Flag, "true", "Filters that follow from others, or from a join's keys, are applied too";
+    "skep.optimize.shared.subqueries", Flag, "true", "A WITH query that aggregates runs once, however often it is read";
+    "skep.optimize.window.top", Flag, "true", "Rows that cannot have a wanted rank are dropped before a window sorts them";
 
     "hive.default.nulls.last", Flag, "", "NULLs sort last in ascending order";
     "hive.strict.timestamp.conversion", Flag, "", "Refuses casts between numbers and dates or timestamps";

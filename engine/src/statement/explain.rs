@@ -50,16 +50,16 @@ pub(super) async fn explain(
     }
     for (title, plan) in plans {
         let text = if logical {
-            context.optimize(plan).await?.display_indent().to_string()
+            plan.display_indent().to_string()
         } else {
-            let plan = context.plan(plan).await?;
-            let mut display = DisplayableExecutionPlan::new(plan.as_ref());
+            let planned = context.planned(plan).await?;
+            let mut display = DisplayableExecutionPlan::new(planned.plan.as_ref());
             if run {
-                let mut rows = execute_stream(plan.clone(), context.task_context())?;
+                let mut rows = execute_stream(planned.plan.clone(), context.task_context())?;
                 while rows.try_next().await?.is_some() {}
-                display = DisplayableExecutionPlan::with_metrics(plan.as_ref());
+                display = DisplayableExecutionPlan::with_metrics(planned.plan.as_ref());
             }
-            if json { display.pgjson(false).to_string() } else { display.indent(false).to_string() }
+            if json { display.pgjson(false).to_string() } else { planned.lines(run).join("\n") }
         };
         let title = title.filter(|_| !json);
         let indent = if title.is_some() { "  " } else { "" };

@@ -9,12 +9,9 @@ mod resources;
 use std::fmt;
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use datafusion::catalog::Session;
 use datafusion::common::Result as PlanResult;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -23,7 +20,6 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, InputDistributionRequirements,
     Partitioning, PlanProperties,
 };
-use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 use skep_analyzer::Transform;
 use skep_model::{Result, error};
 
@@ -35,44 +31,32 @@ pub(crate) use resources::{Resources, change_resources};
 /// Refuses a plan that runs a program, even within a view, unless the user may.
 pub(crate) fn authorize(context: &Context, plan: &LogicalPlan) -> Result<()> {
     if !context.session.options().admin {
-        plan.apply_with_subqueries(|node| {
-            if let LogicalPlan::Extension(extension) = node
-                && extension.node.as_any().is::<Transform>()
-            {
-                context.require_admin("TRANSFORM")?;
-            }
-            Ok(TreeNodeRecursion::Continue)
+        let mut runs_a_program = false;
+        skep_planner::each_node(plan, |node| {
+            runs_a_program |=
+                matches!(node, LogicalPlan::Extension(e) if e.node.as_any().is::<Transform>());
         })?;
+        if runs_a_program {
+            context.require_admin("TRANSFORM")?;
+        }
     }
     Ok(())
 }
 
-pub(crate) struct TransformPlanner;
-
-#[async_trait]
-impl ExtensionPlanner for TransformPlanner {
-    async fn plan_extension(
-        &self,
-        _: &dyn PhysicalPlanner,
-        node: &dyn UserDefinedLogicalNode,
-        _: &[&LogicalPlan],
-        inputs: &[Arc<dyn ExecutionPlan>],
-        _: &dyn Session,
-        _: &PhysicalPlanningContext,
-    ) -> PlanResult<Option<Arc<dyn ExecutionPlan>>> {
-        let Some(node) = node.as_any().downcast_ref::<Transform>() else { return Ok(None) };
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(node.schema.inner().clone()),
-            Partitioning::UnknownPartitioning(1),
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        );
-        Ok(Some(Arc::new(TransformExec {
-            program: Arc::new(Program::new(node)?),
-            input: inputs[0].clone(),
-            properties: Arc::new(properties),
-        })))
-    }
+pub(crate) fn plan(
+    node: &dyn UserDefinedLogicalNode,
+    input: Arc<dyn ExecutionPlan>,
+) -> PlanResult<Arc<dyn ExecutionPlan>> {
+    let unknown = || error!(Unsupported, "the operator {} is not supported", node.name());
+    let node = node.as_any().downcast_ref::<Transform>().ok_or_else(unknown)?;
+    let properties = PlanProperties::new(
+        EquivalenceProperties::new(node.schema.inner().clone()),
+        Partitioning::UnknownPartitioning(1),
+        EmissionType::Incremental,
+        Boundedness::Bounded,
+    );
+    let program = Arc::new(Program::new(node)?);
+    Ok(Arc::new(TransformExec { program, input, properties: Arc::new(properties) }))
 }
 
 #[derive(Clone, Debug)]

@@ -34,3 +34,4 @@ pub use environment::{Constraints, Environment, Macro, MacroBody, Relation};
 pub use insert::{AnalyzedInsert, Target};
 pub use nodes::{KeepOrder, Transform};
 pub use parameter::Parameter;
+pub use query::MOST_REPEATED_NODES;

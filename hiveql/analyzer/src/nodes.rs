@@ -19,8 +19,8 @@ pub(crate) fn extension(node: impl UserDefinedLogicalNodeCore) -> Plan {
     Arc::new(LogicalPlan::Extension(Extension { node: Arc::new(node) }))
 }
 
-/// A sort inside a query. DataFusion drops one that no operator above asks for, but scripts count
-/// on it to order the input of `collect_list` or of a TRANSFORM program.
+/// A sort inside a query. DataFusion's rules would drop one that no operator above asks for, but
+/// scripts count on it to order the input of `collect_list` or of a TRANSFORM program.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
 pub struct KeepOrder {
     pub input: Plan,

@@ -11,6 +11,9 @@ use crate::analyzer::Planner;
 use crate::plan;
 use crate::scope::{Rows, Scope, ScopeColumn};
 
+/// The planner runs a larger WITH query once in any case, or nested uses would multiply without bound.
+pub const MOST_REPEATED_NODES: usize = 100;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Placement {
     /// Its rows go to the client or into a table.
@@ -93,7 +96,9 @@ impl Planner<'_> {
     fn use_cte(&self, clause: &WithClause, index: usize) -> Result<Rows> {
         let cte = &clause.ctes[index];
         let rows = match clause.analyzed[index].get() {
-            Some((rows, relations)) => self.count_relations(*relations).map(|()| rows)?,
+            Some((rows, relations)) => {
+                self.count_relations(MOST_REPEATED_NODES.min(*relations)).map(|()| rows)?
+            }
             None => {
                 let before = self.analyzer.relations.get();
                 let ctes = Some(VisibleCtes { clause, count: index });

@@ -33,6 +33,6 @@ pub use literal::{IntervalUnit, interval, number_literal, typed_literal};
 pub use logic::{balanced, case, condition, connect};
 pub use options::Options;
 pub use rules::Rules;
-pub use typed::Typed;
+pub use typed::{Typed, constant_value};
 pub use udf::{Arg, Args, Kernel, Udf};
 pub use zone::Zone;

@@ -73,21 +73,7 @@ impl Typed {
 
     /// The value, if the expression reads no row and gives the same answer every time.
     pub fn constant(&self) -> Result<Option<ScalarValue>> {
-        if let Some(value) = self.as_literal() {
-            return Ok(Some(value.clone()));
-        }
-        if self.expr.exists(|node| Ok(!is_constant_node(node)))? {
-            return Ok(None);
-        }
-        let physical = create_physical_expr(
-            &self.expr,
-            &DFSchema::empty(),
-            &ExecutionProps::new(),
-            &Default::default(),
-        )?;
-        let one_row = arrow::array::RecordBatchOptions::new().with_row_count(Some(1));
-        let batch = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), vec![], &one_row)?;
-        Ok(Some(ScalarValue::try_from_array(&physical.evaluate(&batch)?.into_array(1)?, 0)?))
+        constant_value(&self.expr)
     }
 
     /// A literal if the expression is constant. One that fails is kept, to fail only if it runs.
@@ -97,6 +83,25 @@ impl Typed {
             _ => self,
         }
     }
+}
+
+/// As [`Typed::constant`].
+pub fn constant_value(expr: &Expr) -> Result<Option<ScalarValue>> {
+    if let Some(value) = expr.as_literal() {
+        return Ok(Some(value.clone()));
+    }
+    if expr.exists(|node| Ok(!is_constant_node(node)))? {
+        return Ok(None);
+    }
+    let physical = create_physical_expr(
+        expr,
+        &DFSchema::empty(),
+        &ExecutionProps::new(),
+        &Default::default(),
+    )?;
+    let one_row = arrow::array::RecordBatchOptions::new().with_row_count(Some(1));
+    let batch = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), vec![], &one_row)?;
+    Ok(Some(ScalarValue::try_from_array(&physical.evaluate(&batch)?.into_array(1)?, 0)?))
 }
 
 fn is_constant_node(node: &Expr) -> bool {

@@ -3,16 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use datafusion::arrow::array::{
-    ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array,
-};
+use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_null_array};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{JoinSide, JoinType, Result};
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 
-use super::Spec;
-use super::table::{NO_ROW, Pairs, Table, evaluate};
+use super::table::{NO_ROW, Pairs, Table};
+use super::{JoinSpec, drops_unmatched_probe_rows};
 use crate::batch;
 
 /// Some rows of one input.
@@ -74,7 +72,7 @@ fn lone_rows(
 
 /// The output for some of the table's rows, once all probing is done.
 pub(super) fn build_rows(
-    spec: &Spec,
+    spec: &JoinSpec,
     table: &Table,
     rows: std::ops::Range<usize>,
 ) -> Result<RecordBatch> {
@@ -85,7 +83,7 @@ pub(super) fn build_rows(
 
 /// Gives the output for one probe batch, in pieces of bounded size.
 pub(super) struct Probe<'a> {
-    spec: &'a Spec,
+    spec: &'a JoinSpec,
     table: &'a Table,
     batch: RecordBatch,
     /// The pairs from `done` on are yet to be followed along their chains.
@@ -96,17 +94,17 @@ pub(super) struct Probe<'a> {
 }
 
 impl<'a> Probe<'a> {
-    pub fn new(spec: &'a Spec, table: &'a Table, batch: RecordBatch) -> Result<Self> {
-        let pending =
-            table.first_matches(&evaluate(&spec.probe_keys, &batch)?, spec.nulls_equal)?;
-        let is_tracked = spec.kind == JoinType::RightSemi || !spec.drops_unmatched_probe_rows();
+    pub fn new(spec: &'a JoinSpec, table: &'a Table, batch: RecordBatch) -> Result<Self> {
+        let keys = batch::evaluate(&spec.probe_keys, &batch)?;
+        let pending = table.first_matches(&keys, batch.num_rows(), spec.nulls_equal)?;
+        let is_tracked = spec.kind == JoinType::RightSemi || !drops_unmatched_probe_rows(spec.kind);
         let matched = is_tracked.then(|| vec![false; batch.num_rows()]);
         Ok(Self { spec, table, batch, pending, done: 0, matched })
     }
 
     /// The next piece, which may be empty.
     pub fn next(&mut self, batch_size: usize) -> Result<Option<RecordBatch>> {
-        let Spec { schema, outputs, residual, .. } = self.spec;
+        let JoinSpec { schema, outputs, residual, .. } = self.spec;
         if self.done >= self.pending.probe.len() {
             let Some(matched) = self.matched.take() else { return Ok(None) };
             let (rows, marks) = lone_rows(self.spec.kind, 0..matched.len(), |row| matched[row]);
@@ -167,10 +165,9 @@ impl<'a> Probe<'a> {
     fn passing(&self, residual: &JoinFilter, pairs: Pairs) -> Result<Pairs> {
         let rows = self.rows(pairs);
         let inputs = rows.batch(residual.schema(), residual.column_indices())?;
-        let passes = residual.expression().evaluate(&inputs)?.into_array(inputs.num_rows())?;
+        let passes = batch::passing(residual.expression(), &inputs)?;
         let kept = |side: Option<Side>| {
-            let rows = side.iter().flat_map(|side| side.rows.values()).zip(passes.as_boolean());
-            rows.filter(|(_, passes)| *passes == Some(true)).map(|(&row, _)| row).collect()
+            side.map_or(vec![], |side| passes.set_indices().map(|at| side.rows.value(at)).collect())
         };
         Ok(Pairs { probe: kept(rows.probe), build: kept(rows.build) })
     }

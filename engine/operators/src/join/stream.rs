@@ -5,50 +5,36 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{DataFusionError, Result};
-use datafusion::execution::{
-    SendableRecordBatchStream as Batches, TaskContext, TryEmitter, async_try_stream,
-};
-use datafusion::physical_plan::coop::cooperative;
-use datafusion::physical_plan::metrics::{BaselineMetrics, SpillMetrics};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use futures::TryStreamExt;
+use datafusion::execution::{TryEmitter, async_try_stream};
+use datafusion::physical_plan::execute_stream;
+use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use super::JoinExec;
+use super::load::{Loaded, Loader, Part};
 use super::probe::{Probe, build_rows};
-use super::spill::{Loaded, Loader, Part};
 use super::table::Table;
-use crate::once::Once;
+use super::{JoinSpec, drops_unmatched_probe_rows};
+use crate::exec::{Batches, Exec, Plan, Task};
 
 /// What the partitions of a join share.
-pub(super) enum Built {
-    Table { table: Table, still_probing: AtomicUsize },
+pub(crate) enum Built {
+    Table { table: Box<Table>, still_probing: AtomicUsize },
     Parts(Mutex<Vec<Part>>),
 }
 
-pub(super) type Run = Once<Built>;
-
-pub(super) fn execute(join: &JoinExec, partition: usize, context: Arc<TaskContext>) -> Batches {
-    let metrics = BaselineMetrics::new(&join.metrics, partition);
-    let loader = Loader {
-        spec: Arc::clone(&join.spec),
-        context,
-        spills: SpillMetrics::new(&join.metrics, partition),
-        time: metrics.elapsed_compute().clone(),
-    };
-    let partitions = join.properties.partitioning.partition_count();
-    let built = join.run.share(partitions, || {
-        build(loader.clone(), Arc::clone(&join.build), Arc::clone(&join.probe), partitions)
-    });
-    let probe = Arc::clone(&join.probe);
+pub(super) fn execute(join: &Exec<JoinSpec>, task: Task) -> Batches {
+    let [build_side, probe_side] = [0, 1].map(|side| Arc::clone(&join.inputs[side]));
+    let schemas = [build_side.schema(), probe_side.schema()];
+    let loader = Loader { spec: Arc::clone(&join.operator), task, schemas };
+    let start = || build(loader.clone(), build_side, Arc::clone(&probe_side));
+    let built = join.run.share(loader.task.partitions, start);
     let batches = async_try_stream(move |emitter| async move {
-        let mut output = Output { loader, metrics, emitter };
+        let mut output = Output { loader: &loader, emitter };
         match built.await?.as_ref() {
             Built::Table { table, still_probing } => {
-                if table.rows.num_rows() > 0 || !output.loader.spec.drops_unmatched_probe_rows() {
-                    let rows = probe.execute(partition, Arc::clone(&output.loader.context))?;
-                    output.probe(table, rows).await?;
+                if table.rows.num_rows() > 0 || !drops_unmatched_probe_rows(loader.spec.kind) {
+                    let rows = loader.task.read(&probe_side, loader.task.partition)?;
+                    output.probe(table, rows.boxed()).await?;
                 }
                 if still_probing.fetch_sub(1, Ordering::AcqRel) == 1 {
                     output.finish(table).await?;
@@ -58,49 +44,34 @@ pub(super) fn execute(join: &JoinExec, partition: usize, context: Arc<TaskContex
             Built::Parts(parts) => output.join_parts(parts).await,
         }
     });
-    // Empty batches are dropped only here, so that a long run of misses can still be cancelled.
-    let batches = cooperative(RecordBatchStreamAdapter::new(join.schema(), Box::pin(batches)));
-    let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
-    Box::pin(RecordBatchStreamAdapter::new(join.schema(), batches))
+    batches.boxed()
 }
 
-async fn build(
-    loader: Loader,
-    build: Arc<dyn ExecutionPlan>,
-    probe: Arc<dyn ExecutionPlan>,
-    partitions: usize,
-) -> Result<Built> {
-    let all = |input| execute_stream(input, Arc::clone(&loader.context));
+async fn build(loader: Loader, build: Plan, probe: Plan) -> Result<Built> {
+    let all = |input| Ok(execute_stream(input, Arc::clone(&loader.task.context))?.boxed());
     Ok(match loader.load(all(build)?, || all(probe), 0).await? {
         Loaded::Table(table) => {
             table.publish_keys(&loader.spec)?;
-            Built::Table { table, still_probing: AtomicUsize::new(partitions) }
+            Built::Table { table: Box::new(table), still_probing: loader.task.partitions.into() }
         }
         Loaded::Parts(parts) => Built::Parts(Mutex::new(parts)),
     })
 }
 
-struct Output {
-    loader: Loader,
-    metrics: BaselineMetrics,
+struct Output<'a> {
+    loader: &'a Loader,
     emitter: TryEmitter<RecordBatch, DataFusionError>,
 }
 
-impl Output {
-    async fn emit(&mut self, batch: RecordBatch) {
-        self.metrics.record_output(batch.num_rows());
-        self.emitter.emit(batch).await;
-    }
-
+impl Output<'_> {
     async fn probe(&mut self, table: &Table, mut rows: Batches) -> Result<()> {
-        let Loader { spec, context, time, .. } = self.loader.clone();
-        let batch_size = context.session_config().batch_size();
+        let Loader { spec, task, .. } = self.loader;
         while let Some(batch) = rows.try_next().await? {
-            let mut timer = time.timer();
-            let mut probe = Probe::new(&spec, table, batch)?;
-            while let Some(joined) = probe.next(batch_size)? {
+            let mut timer = task.time.timer();
+            let mut probe = Probe::new(spec, table, batch)?;
+            while let Some(joined) = probe.next(task.batch_size())? {
                 timer.stop();
-                self.emit(joined).await;
+                self.emitter.emit(joined).await;
                 timer.restart();
             }
         }
@@ -108,26 +79,23 @@ impl Output {
     }
 
     async fn finish(&mut self, table: &Table) -> Result<()> {
-        let (rows, batch_size) =
-            (table.matched.len(), self.loader.context.session_config().batch_size());
+        let (rows, batch_size) = (table.matched.len(), self.loader.task.batch_size());
         for start in (0..rows).step_by(batch_size) {
             let batch = build_rows(&self.loader.spec, table, start..rows.min(start + batch_size))?;
-            self.emit(batch).await;
+            self.emitter.emit(batch).await;
         }
         Ok(())
     }
 
     async fn join_parts(&mut self, parts: &Mutex<Vec<Part>>) -> Result<()> {
         loop {
-            let Some(part) = parts.lock().pop() else { return Ok(()) };
-            match self.loader.load_part(part).await? {
-                (Loaded::Table(table), rows) => {
-                    if let Some(rows) = rows {
-                        self.probe(&table, rows).await?;
-                    }
+            let Some(Part { build, probe, splits }) = parts.lock().pop() else { return Ok(()) };
+            match self.loader.load(build.read()?, || probe.read(), splits).await? {
+                Loaded::Table(table) => {
+                    self.probe(&table, probe.read()?).await?;
                     self.finish(&table).await?;
                 }
-                (Loaded::Parts(smaller), _) => parts.lock().extend(smaller),
+                Loaded::Parts(smaller) => parts.lock().extend(smaller),
             }
         }
     }

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_comparator};
-use datafusion::arrow::buffer::NullBuffer;
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, DynComparator, RecordBatch, StringViewArray, make_comparator,
+};
+use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
 use datafusion::arrow::compute::SortOptions;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
-use datafusion::execution::memory_pool::MemoryReservation;
-use datafusion::physical_expr::PhysicalExpr;
 
-use super::Spec;
-use crate::integers::{Integer, with_integer_type};
+use super::JoinSpec;
+use crate::batch;
+use crate::exec::Memory;
+use crate::integers::{self, Integer, with_integer_type};
 use crate::key_set::{Bitmap, KeySet, hash_rows};
 
 /// Ends a chain of rows.
@@ -32,7 +35,7 @@ enum Index {
 const EMPTY_SLOT: u64 = u64::MAX;
 const TAG: u64 = !(u32::MAX as u64);
 
-pub(super) struct Table {
+pub(crate) struct Table {
     pub rows: RecordBatch,
     keys: Vec<ArrayRef>,
     index: Index,
@@ -40,7 +43,7 @@ pub(super) struct Table {
     pub next: Vec<u32>,
     /// Empty unless the join tracks its build rows.
     pub matched: Vec<AtomicBool>,
-    _memory: MemoryReservation,
+    _memory: Memory,
 }
 
 /// Rows of a probe batch, each beside a build row with the same key.
@@ -50,26 +53,60 @@ pub(super) struct Pairs {
     pub build: Vec<u32>,
 }
 
-pub(super) fn evaluate(
-    keys: &[Arc<dyn PhysicalExpr>],
-    batch: &RecordBatch,
-) -> Result<Vec<ArrayRef>> {
-    keys.iter().map(|key| key.evaluate(batch)?.into_array(batch.num_rows())).collect()
-}
-
 /// The rows in which no key is NULL.
 fn complete(keys: &[ArrayRef]) -> Option<NullBuffer> {
     keys.iter().fold(None, |all, key| NullBuffer::union(all.as_ref(), key.logical_nulls().as_ref()))
 }
 
+/// Compares one key of two sets of rows.
+enum Equality {
+    Narrow(ScalarBuffer<i32>, ScalarBuffer<i32>),
+    Wide(ScalarBuffer<i64>, ScalarBuffer<i64>),
+    Text(StringViewArray, StringViewArray),
+    Other(DynComparator),
+}
+
+impl Equality {
+    /// Unless `nulls_equal`, rows with a NULL may get any answer.
+    fn new(left: &ArrayRef, right: &ArrayRef, nulls_equal: bool) -> Result<Self> {
+        let heeds_nulls = nulls_equal && left.null_count() + right.null_count() > 0;
+        Ok(match left.data_type() {
+            DataType::Int32 | DataType::Date32 if !heeds_nulls => {
+                Self::Narrow(integers::bits(left), integers::bits(right))
+            }
+            DataType::Int64 if !heeds_nulls => {
+                Self::Wide(integers::bits(left), integers::bits(right))
+            }
+            DataType::Utf8View if !heeds_nulls => {
+                Self::Text(left.as_string_view().clone(), right.as_string_view().clone())
+            }
+            _ => Self::Other(make_comparator(left, right, SortOptions::default())?),
+        })
+    }
+
+    #[inline(always)]
+    fn holds(&self, a: usize, b: usize) -> bool {
+        const INLINE_BYTES: u32 = 12;
+        match self {
+            Self::Narrow(left, right) => left[a] == right[b],
+            Self::Wide(left, right) => left[a] == right[b],
+            Self::Text(left, right) if left.views()[a] as u32 <= INLINE_BYTES => {
+                left.views()[a] == right.views()[b]
+            }
+            Self::Text(left, right) => left.value(a) == right.value(b),
+            Self::Other(compare) => compare(a, b).is_eq(),
+        }
+    }
+}
+
 fn equality(
     left: &[ArrayRef],
     right: &[ArrayRef],
+    nulls_equal: bool,
 ) -> Result<impl Fn(usize, usize) -> bool + use<>> {
-    let comparators = (left.iter().zip(right))
-        .map(|(left, right)| make_comparator(left, right, SortOptions::default()))
-        .collect::<Result<Vec<_>, _>>()?;
-    Ok(move |a, b| comparators.iter().all(|compare| compare(a, b).is_eq()))
+    let keys = left.iter().zip(right).map(|(left, right)| Equality::new(left, right, nulls_equal));
+    let keys = keys.collect::<Result<Vec<_>>>()?;
+    Ok(move |a, b| keys.iter().all(|key| key.holds(a, b)))
 }
 
 #[inline(always)]
@@ -95,8 +132,9 @@ impl Chains {
 }
 
 impl Table {
-    pub fn new(spec: &Spec, rows: RecordBatch, memory: MemoryReservation) -> Result<Self> {
-        let keys = evaluate(&spec.build_keys, &rows)?;
+    /// `bytes` is the size of the rows.
+    pub fn new(spec: &JoinSpec, rows: RecordBatch, bytes: usize, memory: Memory) -> Result<Self> {
+        let keys = batch::evaluate(&spec.build_keys, &rows)?;
         let count = rows.num_rows();
         let complete = complete(&keys).filter(|nulls| nulls.null_count() > 0);
         let indexes_nulls = spec.nulls_equal && complete.is_some();
@@ -107,15 +145,18 @@ impl Table {
         let bitmap = if keys.len() == 1 && !indexes_nulls { Bitmap::of(&keys[0]) } else { None };
         let index = match bitmap {
             Some(bitmap) => Index::direct(bitmap, &keys[0], indexed, &mut chains),
-            None => Index::hashed(&keys, indexed, &mut chains)?,
+            None => Index::hashed(&keys, spec.nulls_equal, indexed, &mut chains)?,
         };
         let tracked = if spec.tracks_build_rows() { count } else { 0 };
         let matched = std::iter::repeat_with(AtomicBool::default).take(tracked).collect();
+        // Only a few far-apart keys make this more than was reserved, and by at most 6 MB.
+        _ = memory
+            .try_resize(bytes + index.bytes() + size_of_val(chains.next.as_slice()) + tracked);
         Ok(Self { rows, keys, index, next: chains.next, matched, _memory: memory })
     }
 
     /// Hands the keys to the scans that wait for them.
-    pub fn publish_keys(&self, spec: &Spec) -> Result<()> {
+    pub fn publish_keys(&self, spec: &JoinSpec) -> Result<()> {
         for (position, filter) in &spec.key_filters {
             let keys = &self.keys[*position];
             let set = match &self.index {
@@ -124,15 +165,19 @@ impl Table {
                 _ => KeySet::of(keys)?,
             };
             if let Some(set) = set {
-                filter.get_or_init(|| set);
+                filter.set(set);
             }
         }
         Ok(())
     }
 
     /// Each probe row that has a match, with the first one.
-    pub fn first_matches(&self, keys: &[ArrayRef], nulls_equal: bool) -> Result<Pairs> {
-        let count = keys[0].len();
+    pub(super) fn first_matches(
+        &self,
+        keys: &[ArrayRef],
+        count: usize,
+        nulls_equal: bool,
+    ) -> Result<Pairs> {
         let mut firsts: Vec<u32> = match &self.index {
             Index::Direct { bitmap, ranks, firsts } => {
                 with_integer_type!(keys[0].data_type(), T => {
@@ -150,7 +195,7 @@ impl Table {
             }, _ => vec![NO_ROW; count])
             }
             Index::Hashed { slots } => {
-                let equal = equality(&self.keys, keys)?;
+                let equal = equality(&self.keys, keys, nulls_equal)?;
                 let hashes = hash_rows(keys, count)?;
                 // A pass of its own lets the processor wait for many slots at once.
                 let homes: Vec<_> = hashes.iter().map(|&hash| slots[home(slots, hash)]).collect();
@@ -199,6 +244,13 @@ fn find_slot(slots: &[u64], hash: u64, is_key: impl Fn(usize) -> bool) -> usize 
 }
 
 impl Index {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Direct { bitmap, firsts, .. } => 12 * bitmap.words.len() + 4 * firsts.len(),
+            Self::Hashed { slots } => size_of_val(slots.as_slice()),
+        }
+    }
+
     fn direct(
         bitmap: Bitmap,
         keys: &ArrayRef,
@@ -228,10 +280,11 @@ impl Index {
 
     fn hashed(
         keys: &[ArrayRef],
+        nulls_equal: bool,
         rows: impl Iterator<Item = usize>,
         chains: &mut Chains,
     ) -> Result<Self> {
-        let (equal, hashes) = (equality(keys, keys)?, hash_rows(keys, chains.rows)?);
+        let (equal, hashes) = (equality(keys, keys, nulls_equal)?, hash_rows(keys, chains.rows)?);
         let mut slots = vec![EMPTY_SLOT; (2 * chains.rows).next_power_of_two()];
         for row in rows {
             let at = find_slot(&slots, hashes[row], |other| equal(other, row));

@@ -1,43 +1,40 @@
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{JoinType, NullEquality};
-use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::execution::TaskContext;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, col};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::collect;
+use datafusion::physical_plan::joins::utils::{JoinFilter, build_join_schema};
 use datafusion::physical_plan::joins::{HashJoinExec, HashJoinExecBuilder, PartitionMode};
-use datafusion::physical_plan::{ExecutionPlan, collect};
-use datafusion::prelude::SessionConfig;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use super::JoinExec;
-use crate::testing::{run, table};
-use crate::{ColumnCache, Pool};
+use super::{JoinSpec, join};
+use crate::Plan;
+use crate::testing::{context, in_two_partitions, run, table};
 
 const KINDS: [JoinType; 10] = {
     use JoinType::*;
     [Inner, Left, Right, Full, LeftSemi, RightSemi, LeftAnti, RightAnti, LeftMark, RightMark]
 };
 
-fn in_two_partitions(rows: RecordBatch) -> Arc<dyn ExecutionPlan> {
-    let mut partitions = [vec![], vec![]];
-    for (index, start) in (0..rows.num_rows()).step_by(50).enumerate() {
-        partitions[index % 2].push(rows.slice(start, 50.min(rows.num_rows() - start)));
-    }
-    MemorySourceConfig::try_new_exec(&partitions, rows.schema(), None).unwrap()
-}
-
-fn context(memory: usize) -> Arc<TaskContext> {
-    let pool = Arc::new(Pool::new(memory, Arc::new(ColumnCache::new(0))));
-    let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc().unwrap();
-    let config = SessionConfig::new().with_batch_size(64);
-    Arc::new(TaskContext::default().with_session_config(config).with_runtime(runtime))
+fn ours(theirs: &HashJoinExec) -> Plan {
+    let (schema, outputs) =
+        build_join_schema(&theirs.left.schema(), &theirs.right.schema(), &theirs.join_type);
+    let (build_keys, probe_keys) = theirs.on.iter().cloned().unzip();
+    let spec = JoinSpec {
+        kind: theirs.join_type,
+        build_keys,
+        probe_keys,
+        nulls_equal: theirs.null_equality == NullEquality::NullEqualsNull,
+        residual: theirs.filter.clone(),
+        outputs,
+        schema: Arc::new(schema),
+        key_filters: Vec::new(),
+    };
+    join(Arc::clone(&theirs.left), Arc::clone(&theirs.right), spec)
 }
 
 /// DataFusion's join of two random tables, on random keys.
@@ -71,7 +68,7 @@ async fn agrees_with_datafusions_join() {
         let rows = [(); 2].map(|()| [0, 1, 40, 150][random.random_range(0..4)]);
         let values = [3, 30, 300][random.random_range(0..3)];
         let theirs = random_join(&mut random, kind, rows, values);
-        let ours = Arc::new(JoinExec::replacing(&theirs).unwrap());
+        let ours = ours(&theirs);
         let description = format!("{kind} on {:?} of {rows:?}", theirs.on);
         assert!(
             run(ours, &context).await == run(Arc::new(theirs), &context).await,
@@ -85,7 +82,7 @@ async fn spills_what_does_not_fit() {
     let mut random = StdRng::seed_from_u64(2);
     for kind in KINDS {
         let theirs = random_join(&mut random, kind, [2000, 300], 1000);
-        let (ours, small) = (Arc::new(JoinExec::replacing(&theirs).unwrap()), context(250_000));
+        let (ours, small) = (ours(&theirs), context(250_000));
         let rows = run(ours.clone(), &small).await;
         assert!(ours.metrics().unwrap().spill_count() > Some(0));
         assert_eq!(small.memory_pool().reserved(), 0);
@@ -99,7 +96,7 @@ async fn fails_if_the_rows_of_one_key_do_not_fit() {
     let key = col("dense", &one_key.schema()).unwrap();
     let on = vec![(Arc::clone(&key), key)];
     let join = HashJoinExecBuilder::new(Arc::clone(&one_key), one_key, on, JoinType::Inner).build();
-    let join = Arc::new(JoinExec::replacing(&join.unwrap()).unwrap());
+    let join = ours(&join.unwrap());
     let error = collect(join, context(250_000)).await.unwrap_err().to_string();
     assert!(error.contains("a join holds") && error.contains("memory limit of"), "{error}");
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray};
+use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
@@ -187,13 +187,7 @@ impl Test {
                 None => Ok(BooleanBuffer::new_set(rows)),
             },
             Check::Expression { expr, schema, .. } => {
-                let passes =
-                    expr.evaluate(&batch::new(schema, columns, rows)?)?.into_array(rows)?;
-                Ok(match (passes.as_boolean_opt(), passes.nulls()) {
-                    (Some(passes), Some(nulls)) => passes.values() & nulls.inner(),
-                    (Some(passes), None) => passes.values().clone(),
-                    (None, _) => BooleanBuffer::new_unset(rows),
-                })
+                batch::passing(expr, &batch::new(schema, columns, rows)?)
             }
         }
     }
@@ -295,7 +289,7 @@ impl Filter {
                 tests.push(Test::new(columns, Check::Expression { expr, schema, bounds }));
             }
         }
-        let keys = key_filters.iter().map(|(column, keys)| (vec![*column], Arc::clone(keys)));
+        let keys = key_filters.iter().map(|(column, keys)| (vec![*column], keys.clone()));
         tests.extend(keys.map(|(columns, keys)| Test::new(columns, Check::Keys(keys))));
         Ok(Self { tests })
     }

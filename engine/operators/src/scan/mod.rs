@@ -21,9 +21,7 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::projection::ProjectionExprs;
-use datafusion::physical_expr::{LexOrdering, PhysicalExpr, conjunction_opt, split_conjunction};
-use datafusion::physical_expr_common::physical_expr::is_volatile;
-use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
+use datafusion::physical_expr::{LexOrdering, PhysicalExpr, conjunction_opt};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, apply_expression_roots};
 use object_store::ObjectStore;
@@ -72,20 +70,41 @@ impl ScanSource {
             metrics: ExecutionPlanMetricsSet::new(),
         }
     }
+}
 
-    /// `plan` with `filter` on one of its output columns, if it is a scan that reads that column.
-    pub(crate) fn with_key_filter(
-        plan: &Arc<dyn ExecutionPlan>,
-        column: usize,
-        filter: &KeyFilter,
-    ) -> Option<Arc<dyn ExecutionPlan>> {
-        let (config, source) =
-            plan.downcast_ref::<DataSourceExec>()?.downcast_to_file_source::<Self>()?;
-        let column = source.projection.as_ref()[column].expr.downcast_ref::<Column>()?.index();
-        let (mut config, mut source) = (config.clone(), source.clone());
-        source.key_filters.push((column, Arc::clone(filter)));
+/// More for a scan to do, in terms of its output's columns.
+pub struct Refinement {
+    /// None may be volatile.
+    pub filters: Vec<Arc<dyn PhysicalExpr>>,
+    pub key_filters: Vec<(usize, KeyFilter)>,
+    pub kept: Vec<usize>,
+    pub partitions: usize,
+}
+
+impl Refinement {
+    /// `None` unless `plan` is a scan of a [`ScanSource`] as it was made.
+    pub fn apply(&self, plan: &dyn ExecutionPlan) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+        let scan = plan.downcast_ref::<DataSourceExec>();
+        let Some((config, source)) = scan.and_then(|scan| scan.downcast_to_file_source()) else {
+            return Ok(None);
+        };
+        let ScanSource { projection, .. } = source;
+        let columns = projection.iter().filter_map(|output| output.expr.downcast_ref::<Column>());
+        let stored: Vec<_> = columns.map(Column::index).collect();
+        let (mut source, schema) = (source.clone(), source.table_schema().table_schema());
+        for filter in &self.filters {
+            source.filters.push(projection.unproject_expr(filter)?);
+        }
+        if config.limit.is_none() {
+            let on_stored = |(at, keys): &(usize, KeyFilter)| (stored[*at], keys.clone());
+            source.key_filters.extend(self.key_filters.iter().map(on_stored));
+        }
+        let kept: Vec<_> = self.kept.iter().map(|&at| stored[at]).collect();
+        source.projection = ProjectionExprs::from_indices(&kept, schema);
+        let split = source.repartitioned(self.partitions, 0, None, config)?;
+        let mut config = split.unwrap_or_else(|| config.clone());
         config.file_source = Arc::new(source);
-        config.limit.is_none().then(|| DataSourceExec::from_data_source(config) as _)
+        Ok(Some(DataSourceExec::from_data_source(config)))
     }
 }
 
@@ -118,10 +137,6 @@ impl FileSource for ScanSource {
         Arc::new(Self { batch_size, ..self.clone() })
     }
 
-    fn filter(&self) -> Option<Arc<dyn PhysicalExpr>> {
-        conjunction_opt(self.filters.iter().cloned())
-    }
-
     fn projection(&self) -> Option<&ProjectionExprs> {
         Some(&self.projection)
     }
@@ -135,7 +150,9 @@ impl FileSource for ScanSource {
     }
 
     fn fmt_extra(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        self.filter().iter().try_for_each(|filter| write!(f, ", filter={filter}"))?;
+        conjunction_opt(self.filters.iter().cloned())
+            .iter()
+            .try_for_each(|filter| write!(f, ", filter={filter}"))?;
         let schema = self.table_schema().table_schema();
         (self.key_filters.iter())
             .try_for_each(|(column, _)| write!(f, ", join_filter={}", schema.field(*column).name()))
@@ -163,23 +180,6 @@ impl FileSource for ScanSource {
         let mut config = config.clone();
         config.file_groups = groups;
         Ok(Some(config))
-    }
-
-    fn try_pushdown_filters(
-        &self,
-        filters: Vec<Arc<dyn PhysicalExpr>>,
-        _: &ConfigOptions,
-    ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
-        let mut source = self.clone();
-        let taken = filters.iter().map(|filter| {
-            if is_volatile(filter) {
-                return PushedDown::No;
-            }
-            source.filters.extend(split_conjunction(filter).into_iter().cloned());
-            PushedDown::Yes
-        });
-        let result = FilterPushdownPropagation::with_parent_pushdown_result(taken.collect());
-        Ok(result.with_updated_node(Arc::new(source) as _))
     }
 
     fn try_pushdown_projection(

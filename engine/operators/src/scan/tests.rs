@@ -3,10 +3,9 @@ use std::sync::Arc;
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::common::{JoinType, ScalarValue};
-use datafusion::config::ConfigOptions;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::datasource::physical_plan::{FileScanConfigBuilder, FileSource, ParquetSource};
+use datafusion::datasource::physical_plan::{FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
 use datafusion::execution::object_store::ObjectStoreUrl;
@@ -15,15 +14,15 @@ use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::physical_expr::expressions::{BinaryExpr, col, is_not_null, is_null, lit};
 use datafusion::physical_expr::{PhysicalExpr, conjunction};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::joins::HashJoinExecBuilder;
+use datafusion::physical_plan::joins::utils::build_join_schema;
 use object_store::memory::InMemory;
 use object_store::{ObjectMeta, ObjectStoreExt};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use super::{Caching, ScanSource};
+use super::{Caching, Refinement, ScanSource};
 use crate::testing::{run, sorted_rows, table};
-use crate::{ColumnCache, JoinExec, push_key_filters};
+use crate::{ColumnCache, JoinSpec, KeyFilter, join};
 
 /// A Parquet file of more than one block.
 struct Stored {
@@ -49,19 +48,20 @@ impl Stored {
         &self,
         cache: &Arc<ColumnCache>,
         filters: Vec<Arc<dyn PhysicalExpr>>,
-        columns: Vec<usize>,
+        key_filters: Vec<(usize, KeyFilter)>,
+        kept: Vec<usize>,
     ) -> Arc<dyn ExecutionPlan> {
         let caching = Caching::new(cache, "parquet");
         let source =
             ScanSource::new(Arc::new(ParquetSource::new(self.rows.schema())), Some(caching));
-        let source = source.try_pushdown_filters(filters, &ConfigOptions::default()).unwrap();
-        let config = FileScanConfigBuilder::new(
-            ObjectStoreUrl::local_filesystem(),
-            source.updated_node.unwrap(),
-        )
-        .with_file(PartitionedFile::new_from_meta(self.file.clone()))
-        .with_projection_indices(Some(columns));
-        DataSourceExec::from_data_source(config.unwrap().build())
+        let config =
+            FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
+                .with_file(PartitionedFile::new_from_meta(self.file.clone()));
+        let refinement = Refinement { filters, key_filters, kept, partitions: 2 };
+        refinement
+            .apply(DataSourceExec::from_data_source(config.build()).as_ref())
+            .unwrap()
+            .unwrap()
     }
 
     fn random_filter(&self, random: &mut StdRng) -> Arc<dyn PhysicalExpr> {
@@ -99,7 +99,7 @@ async fn filters_give_the_same_rows_whatever_is_cached() {
         let expected = filter_record_batch(&stored.rows, passes.as_boolean()).unwrap();
         let expected = sorted_rows(&[expected.project(&columns).unwrap()]);
         for cache in &caches {
-            let scan = stored.scan(cache, filters.clone(), columns.clone());
+            let scan = stored.scan(cache, filters.clone(), vec![], columns.clone());
             assert!(run(scan, &stored.context).await == expected, "{filters:?}");
             assert!(cache.bytes() <= cache.capacity());
         }
@@ -116,17 +116,29 @@ async fn a_join_keeps_rows_without_a_match_from_being_read() {
     let few = MemorySourceConfig::try_new_exec(&[vec![few.clone()]], few.schema(), None).unwrap();
     let [uncached, _, cached] = caches();
     for (index, field) in stored.rows.schema().fields().iter().enumerate() {
-        let join = |cache| {
-            let scan = stored.scan(cache, vec![], vec![index]);
-            let keys =
-                [few.schema(), scan.schema()].map(|schema| col(field.name(), &schema).unwrap());
-            let join =
-                HashJoinExecBuilder::new(few.clone(), scan, vec![keys.into()], JoinType::Inner);
-            Arc::new(JoinExec::replacing(&join.build().unwrap()).unwrap())
+        let joined = |cache, is_filtered: bool| {
+            let filter = Vec::from_iter(is_filtered.then(KeyFilter::default));
+            let on = |at| filter.iter().map(|filter| (at, filter.clone())).collect();
+            let scan = stored.scan(cache, vec![], on(index), vec![index]);
+            let [build_keys, probe_keys] = [few.schema(), scan.schema()]
+                .map(|schema| vec![col(field.name(), &schema).unwrap()]);
+            let (schema, outputs) =
+                build_join_schema(&few.schema(), &scan.schema(), &JoinType::Inner);
+            let spec = JoinSpec {
+                kind: JoinType::Inner,
+                build_keys,
+                probe_keys,
+                nulls_equal: false,
+                residual: None,
+                outputs,
+                schema: Arc::new(schema),
+                key_filters: on(0),
+            };
+            join(few.clone(), scan, spec)
         };
-        let expected = run(join(&uncached), &stored.context).await;
+        let expected = run(joined(&uncached, false), &stored.context).await;
         for cache in [&uncached, &cached] {
-            let filtered = push_key_filters(join(cache)).unwrap();
+            let filtered = joined(cache, true);
             assert!(run(Arc::clone(&filtered), &stored.context).await == expected, "{field}");
             let scanned = filtered.children()[1].metrics().unwrap().output_rows().unwrap();
             assert!(scanned < stored.rows.num_rows() / 5, "{field}: {scanned}");

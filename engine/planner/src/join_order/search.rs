@@ -2,16 +2,15 @@
 //! trying every way to split each subset of those that remain.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
-use datafusion::common::{JoinType, Result, internal_datafusion_err};
-use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Operator};
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::logical_expr::{Expr, Operator};
 
 use super::graph::{Graph, Member, Set};
-use super::joined;
-use crate::optimizer::estimate::{ColumnEstimate, Estimate};
-use crate::optimizer::selectivity::UNKNOWN;
+use crate::columns::Columns;
+use crate::estimate::ColumnEstimate;
+use crate::node::{Join, JoinKind, Node, Op};
+use crate::selectivity::UNKNOWN;
 
 const EXHAUSTIVE_UP_TO: usize = 9;
 // The work for a row, next to that of one row of output.
@@ -39,9 +38,10 @@ struct Search {
     condition_keys: Vec<Option<Key>>,
 }
 
-pub(super) fn best_plan(graph: Graph) -> Result<(LogicalPlan, Estimate)> {
+pub(super) fn best_plan((graph, columns): (Graph, &Columns)) -> Result<Node> {
     let key = |condition: &Expr| {
-        let sides = graph.sides(condition, &[Operator::Eq, Operator::IsNotDistinctFrom])?;
+        let sides =
+            graph.sides(condition, &[Operator::Eq, Operator::IsNotDistinctFrom], columns)?;
         Some(sides.map(|side| (side.relation, side.estimate)))
     };
     let (mut attached, mut attachment_keys, mut trees) = (0, Vec::new(), Vec::new());
@@ -49,23 +49,16 @@ pub(super) fn best_plan(graph: Graph) -> Result<(LogicalPlan, Estimate)> {
         let conditions = relation.attachment.iter().flat_map(|attachment| &attachment.conditions);
         attachment_keys.push(conditions.filter_map(key).collect());
         attached |= Set::from(relation.attachment.is_some()) << index;
-        let rows = relation.estimate.rows;
+        let rows = relation.node.rows;
         trees.push(Rc::new(Tree { set: 1 << index, rows, cost: 0.0, sides: None }));
     }
     let condition_keys = graph.conditions.iter().map(|(condition, _)| key(condition)).collect();
-    let search = Search { graph, attached, attachment_keys, condition_keys };
+    let mut search = Search { graph, attached, attachment_keys, condition_keys };
 
     while trees.len() > EXHAUSTIVE_UP_TO && search.join_best_pair(&mut trees) {}
     let best =
         search.exhaustive(&trees).ok_or_else(|| internal_datafusion_err!("no join order"))?;
-    let plan = Arc::unwrap_or_clone(search.plan(&best)?);
-    let columns = plan.schema().columns().into_iter().map(|column| {
-        let column = Expr::Column(column);
-        let relation = search.graph.relation(search.graph.reads(&column));
-        relation.estimate.of_expr(&column, relation.plan.schema())
-    });
-    let estimate = Estimate::new(best.rows, columns.collect::<Vec<_>>());
-    Ok((plan, estimate))
+    Ok(search.plan(&best))
 }
 
 /// By how much equalities divide the number of pairs of rows.
@@ -121,8 +114,9 @@ impl Search {
             let divisor = divisor(keys.iter().copied().map(oriented));
             let matches = b.rows / divisor.unwrap_or(1.0);
             let rows = match attachment.kind {
-                JoinType::Left => a.rows * matches.max(1.0),
-                JoinType::LeftSemi => a.rows * matches.min(0.9),
+                JoinKind::Left => a.rows * matches.max(1.0),
+                JoinKind::Semi => a.rows * matches.min(0.9),
+                JoinKind::Mark(_) => a.rows,
                 _ => a.rows * (1.0 - matches).max(0.5),
             };
             (rows * UNKNOWN.powi(conditions().count() as i32), divisor)
@@ -174,9 +168,11 @@ impl Search {
         best.pop()?
     }
 
-    fn plan(&self, tree: &Tree) -> Result<Arc<LogicalPlan>> {
+    fn plan(&mut self, tree: &Tree) -> Node {
         let Some([a, b]) = &tree.sides else {
-            return Ok(Arc::clone(&self.graph.relation(tree.set).plan));
+            return std::mem::take(
+                &mut self.graph.relations[tree.set.trailing_zeros() as usize].node,
+            );
         };
         let mut later: Vec<_> = self
             .new_conditions(a.set, b.set)
@@ -189,17 +185,10 @@ impl Search {
             _ => {
                 let keys = self.class_keys(a.set, b.set);
                 let keys = keys.map(|[a, b]| a.expr.clone().eq(b.expr.clone()));
-                (JoinType::Inner, keys.chain(later.drain(..)).collect())
+                (JoinKind::Inner, keys.chain(later.drain(..)).collect())
             }
         };
-        let (left, right) = (self.plan(a)?, self.plan(b)?);
-        let join = match b.rows <= a.rows {
-            true => joined(right, left, kind.swap(), on)?,
-            false => joined(left, right, kind, on)?,
-        };
-        Ok(Arc::new(match conjunction(later) {
-            Some(condition) => LogicalPlan::Filter(Filter::try_new(condition, Arc::new(join))?),
-            None => join,
-        }))
+        let op = Op::Join(Join { kind, on, builds_left: a.rows < b.rows });
+        Node { op, inputs: vec![self.plan(a), self.plan(b)], rows: tree.rows }.filtered(later)
     }
 }

@@ -1,0 +1,62 @@
+//! From the analyzer's logical plan to operators that run.
+//!
+//! The plan is [lowered](lower) to a [tree](node) in which every column has a number and nothing
+//! is ever renamed, so a rewrite moves nodes without computing schemas. Filters go down and unused
+//! columns go ([`rewrite`]), joins are ordered by [estimates](estimate) ([`join_order`]), and each
+//! node becomes its operators at once ([`physical`]). DataFusion's optimizer, which restates named
+//! schemas after every rule, takes longer than most queries run.
+
+mod columns;
+mod estimate;
+mod explain;
+mod expression;
+mod join_order;
+mod lower;
+mod node;
+mod physical;
+mod rewrite;
+mod selectivity;
+mod walk;
+
+use datafusion::catalog::Session;
+use datafusion::common::{HashMap, Result};
+use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
+use skep_operators::Plan;
+pub use walk::each_node;
+
+/// The rewrites that can be turned off, to find out whether one is at fault.
+#[derive(Clone, Copy, Debug)]
+pub struct Rewrites {
+    pub join_order: bool,
+    pub join_filters: bool,
+    pub derived_filters: bool,
+    pub shared_subqueries: bool,
+    pub window_top: bool,
+}
+
+/// What the planner needs of the engine.
+pub trait Host: Sync {
+    fn threads(&self) -> usize;
+
+    /// What tables plan their scans with, for [`Self::threads`] or for one thread.
+    fn session(&self, is_parallel: bool) -> &dyn Session;
+
+    /// The operator for a node that the planner does not know. `input` has one partition.
+    fn plan_custom(&self, node: &dyn UserDefinedLogicalNode, input: Plan) -> Result<Plan>;
+}
+
+pub struct Planned {
+    pub plan: Plan,
+    /// The rows expected of operators, by their address.
+    estimates: HashMap<usize, f64>,
+}
+
+/// The tables of `logical` give their statistics without waiting.
+pub async fn plan(logical: &LogicalPlan, rewrites: Rewrites, host: &dyn Host) -> Result<Planned> {
+    let mut query = lower::lower(logical, rewrites)?;
+    rewrite::prune(&mut query);
+    rewrite::push_filters(&mut query, rewrites)?;
+    rewrite::prune(&mut query);
+    join_order::order_joins(&mut query, rewrites)?;
+    physical::build(query, logical.schema(), rewrites, host).await
+}

@@ -1,0 +1,12 @@
+//! Rewrites that need no estimates.
+
+mod common_values;
+mod join_filters;
+mod prune;
+mod push_filters;
+mod sharing;
+
+pub(crate) use common_values::common_values;
+pub(crate) use prune::prune;
+pub(crate) use push_filters::push_filters;
+pub(crate) use sharing::Sharing;
