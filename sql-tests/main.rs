@@ -8,6 +8,7 @@ mod extension;
 mod hs2;
 mod isolation;
 mod pg;
+mod retail;
 mod serve;
 mod sessions;
 mod slt;

@@ -36,6 +36,8 @@ pub(crate) struct Shared {
     pub leases: Mutex<Vec<ReadLease>>,
     /// The directories whose contents the statement's rows depend on.
     pub read: Mutex<Vec<Location>>,
+    /// See [`Context::note_text`].
+    pub names_positions: AtomicBool,
     has_effects: AtomicBool,
 }
 
@@ -63,6 +65,7 @@ impl Context {
             monitor,
             leases: Mutex::default(),
             read: Mutex::default(),
+            names_positions: AtomicBool::new(false),
             has_effects: AtomicBool::new(false),
         }))
     }
@@ -110,6 +113,12 @@ impl Context {
     /// Whether the statement has had no effect yet, so that it may be run again.
     pub fn is_repeatable(&self) -> bool {
         !self.has_effects.load(Ordering::Relaxed)
+    }
+
+    /// Call with the statement's text and its views', before their tables are fetched. Tables have
+    /// the costly virtual columns only if one of the texts names them.
+    pub fn note_text(&self, text: &str) {
+        self.names_positions.fetch_or(scan::names_positions(text), Ordering::Relaxed);
     }
 
     /// Call before a step that cannot be taken back.
@@ -165,8 +174,10 @@ impl Context {
             monitor: self.monitor.clone(),
             leases: Mutex::default(),
             read: Mutex::default(),
+            names_positions: AtomicBool::new(false),
             has_effects: AtomicBool::new(false),
         }));
+        inner.note_text(&view.text);
         let analyzed = inner.analyze(&query).await?;
         self.leases.lock().append(&mut inner.leases.lock());
         Ok(analyzed)

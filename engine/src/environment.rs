@@ -1,10 +1,11 @@
 //! Fetching all that a statement's names refer to, so that the analyzer needs no I/O.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::LogicalPlan;
 use skep_analyzer::{Analyzer, Constraints, Macro, Relation};
 use skep_extension::SYSTEM_DATABASE;
 use skep_fs::Snapshot;
@@ -14,12 +15,15 @@ use skep_syntax::ast::{ObjectName, Query, Statement};
 use crate::context::Context;
 use crate::ddl::Functions;
 use crate::scan::FileTable;
+use crate::write::SharedRows;
 use crate::{ddl, system};
 
 pub(crate) struct Environment {
     context: Context,
     relations: HashMap<TableName, Option<Relation>>,
     functions: Functions,
+    /// `None` unless the statement will call [`Self::fill_shared`].
+    shared: Option<OnceLock<Arc<SharedRows>>>,
 }
 
 impl Environment {
@@ -29,6 +33,7 @@ impl Environment {
             context: context.clone(),
             relations: HashMap::new(),
             functions: Functions::default(),
+            shared: None,
         }
     }
 
@@ -38,7 +43,7 @@ impl Environment {
 
     /// Fetches the statement's tables, and those of its views.
     pub async fn fetch_from(context: &Context, snapshot: &Snapshot) -> Result<Self> {
-        let mut relations = HashMap::new();
+        let (mut relations, mut stored) = (HashMap::new(), Vec::new());
         let mut wanted: Vec<_> =
             context.tables.iter().map(|name| name.resolve(&context.query.database)).collect();
         while let Some(name) = wanted.pop() {
@@ -49,19 +54,36 @@ impl Environment {
                 relations.insert(name, None);
                 continue;
             };
-            let relation = if let TableKind::View(view) = &table.kind {
-                let (query, tables) = parse_view(view).map_err(|e| {
-                    Error { position: None, ..e }.context(format!("in view {name}"))
-                })?;
-                wanted.extend(tables.iter().map(|name| name.resolve(&view.database)));
-                Relation::View { table, query: Arc::new(query) }
-            } else {
-                Relation::Table { provider: provider(context, snapshot, &table).await?, table }
+            let TableKind::View(view) = &table.kind else {
+                relations.insert(name.clone(), None);
+                stored.push((name, table));
+                continue;
             };
-            relations.insert(name, Some(relation));
+            let (query, tables) = parse_view(view)
+                .map_err(|e| Error { position: None, ..e }.context(format!("in view {name}")))?;
+            context.note_text(&view.text);
+            wanted.extend(tables.iter().map(|name| name.resolve(&view.database)));
+            relations.insert(name, Some(Relation::View { table, query: Arc::new(query) }));
+        }
+        for (name, table) in stored {
+            let provider = provider(context, snapshot, &table).await?;
+            relations.insert(name, Some(Relation::Table { table, provider }));
         }
         let functions = Functions::fetch(context, snapshot).await?;
-        Ok(Self { context: context.clone(), relations, functions })
+        Ok(Self { context: context.clone(), relations, functions, shared: None })
+    }
+
+    /// Lets the analyzer have a source's rows kept.
+    pub fn sharing(self) -> Self {
+        Self { shared: Some(OnceLock::new()), ..self }
+    }
+
+    /// Computes those rows, if it has asked for any.
+    pub async fn fill_shared(&self) -> Result<()> {
+        match self.shared.as_ref().and_then(OnceLock::get) {
+            Some(rows) => rows.fill(&self.context).await,
+            None => Ok(()),
+        }
     }
 
     pub fn analyzer(&self) -> Analyzer<'_> {
@@ -82,7 +104,7 @@ async fn provider(
         Some(rows) if table.name.database == SYSTEM_DATABASE => {
             system::provider(context, rows.as_ref()).await
         }
-        _ => Ok(Arc::new(FileTable::new(context, snapshot, table.clone()))),
+        _ => Ok(FileTable::new(context, snapshot, table.clone()).into_provider()),
     }
 }
 
@@ -115,6 +137,12 @@ impl skep_analyzer::Environment for Environment {
             Some(_) => Ok(defined),
             None => self.functions.definition(&self.context, name, database),
         }
+    }
+
+    fn share(&self, source: &LogicalPlan) -> Option<Arc<dyn TableProvider>> {
+        Some(
+            self.shared.as_ref()?.get_or_init(|| Arc::new(SharedRows::new(source.clone()))).clone(),
+        )
     }
 
     fn constraints(&self, table: &Table) -> Result<Constraints> {

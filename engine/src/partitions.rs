@@ -68,6 +68,18 @@ pub(crate) fn value_of(
     Ok(value.map(|text| canonical(ty, text)))
 }
 
+/// A partition's values as an insert of its rows would spell them.
+pub(crate) fn respelled(
+    query: &QueryContext,
+    table: &Table,
+    values: &PartitionValues,
+) -> Result<PartitionValues> {
+    let columns = &table.partition_columns;
+    let row = values_batch(query, columns, std::iter::once(values))?;
+    let typed = columns.iter().zip(row.columns());
+    typed.map(|(column, array)| value_of(query, array, &column.ty, 0)).collect()
+}
+
 /// A value that a cast has printed, as Hive spells it in a partition's name.
 pub(crate) fn canonical(ty: &HiveType, text: String) -> String {
     match ty {

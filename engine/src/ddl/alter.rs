@@ -8,7 +8,8 @@ use super::define::{
     is_orc,
 };
 use super::selection::Selection;
-use super::{Edit, columns, rewrite, table};
+use super::statistics::Subject;
+use super::{Edit, columns, constraint, rewrite, table};
 use crate::context::Context;
 
 pub(super) async fn run(
@@ -28,6 +29,7 @@ async fn alter(
     spec: &PartitionSpec,
     action: &AlterTable,
 ) -> Result<()> {
+    use AlterTable::{AddPartitions, DropPartitions};
     let new_name = match action {
         AlterTable::Compact => return rewrite::compact(context, name, spec).await,
         AlterTable::Rename(to) => Some(table::new_name(context, name, to).await?),
@@ -36,7 +38,13 @@ async fn alter(
     let mut edit = Edit::begin(context).await?;
     let mut table = edit.table(name).await?;
     check_applies(&table, as_view, action)?;
-    if let Some(new_name) = new_name {
+    if spec.is_empty() && !matches!(action, AddPartitions { .. } | DropPartitions { .. }) {
+        let (user, time) = (context.query.user.clone(), context.query.now.timestamp().to_string());
+        table
+            .properties
+            .extend([("last_modified_by".into(), user), ("last_modified_time".into(), time)]);
+    }
+    if let Some(new_name) = new_name.filter(|new_name| *new_name != table.name) {
         return table::rename(edit, table, new_name).await;
     }
     if spec.is_empty() {
@@ -117,7 +125,7 @@ impl Edit<'_> {
                 let constraints = std::slice::from_ref(constraint);
                 add_constraints(context, self.transaction.view(), table, constraints).await?;
             }
-            DropConstraint(constraint) => self.drop_constraint(table, constraint).await?,
+            DropConstraint(name) => constraint::drop(table, name)?,
             AddColumns { .. } | ReplaceColumns { .. } | ChangeColumn(_) | UpdateColumns { .. } => {
                 self.alter_columns(table, action).await?;
             }
@@ -132,10 +140,11 @@ impl Edit<'_> {
                 self.exchange_partitions(table, partition, source).await?;
             }
             UpdateStatistics { column, values } => {
-                self.update_statistics(table, None, column.as_ref(), values).await?;
+                let subject = Subject { table, partition: None };
+                self.update_statistics(subject, column.as_ref(), values).await?;
             }
-            Touch => {}
-            Rename(_) | RenamePartition(_) | Compact => {
+            Touch | Rename(_) => {}
+            RenamePartition(_) | Compact => {
                 bail!(Internal, "{action:?} has its own path")
             }
         }
@@ -186,7 +195,8 @@ impl Edit<'_> {
             }
             UpdateColumns { .. } => partition.columns = table.columns.clone(),
             UpdateStatistics { column, values } => {
-                self.update_statistics(table, Some(partition), column.as_ref(), values).await?;
+                let subject = Subject { table, partition: Some(partition) };
+                self.update_statistics(subject, column.as_ref(), values).await?;
             }
             // No read relies on how a partition's rows are bucketed or sorted.
             Touch | SetBuckets(_) | SetBucketCount(_) | NotSorted => {}

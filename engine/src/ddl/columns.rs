@@ -25,7 +25,7 @@ impl Edit<'_> {
             check_compatible(&table.columns, &columns)?;
         }
         if !columns.starts_with(&table.columns) {
-            self.forget_statistics(table, None).await?;
+            self.forget_column_statistics(table).await?;
         }
         table.columns = columns;
         if table.storage_handler.is_none() {

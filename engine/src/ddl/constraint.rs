@@ -210,21 +210,16 @@ pub(super) fn follow_columns(context: &Context, table: &mut Table) -> Result<()>
     Ok(())
 }
 
-impl Edit<'_> {
-    pub(super) async fn drop_constraint(&self, table: &mut Table, name: &Ident) -> Result<()> {
-        let constraints = &mut table.declared.constraints;
-        let Some(index) = constraints.iter().position(|constraint| constraint.name == name.name)
-        else {
-            let error = error!(NotFound, "{} has no constraint {}", table.name, name.name);
-            return Err(error.at(name.position));
-        };
-        if is_key(&constraints.remove(index).rule) {
-            let remaining = table.clone();
-            self.edit_references(table, |_, columns| has_key(&remaining, columns)).await?;
-        }
-        Ok(())
-    }
+/// As in Hive, the foreign keys that refer to a dropped key stay.
+pub(super) fn drop(table: &mut Table, Ident { name, position }: &Ident) -> Result<()> {
+    let index = table.declared.constraints.iter().position(|known| known.name == *name);
+    let missing = || error!(NotFound, "{} has no constraint {name}", table.name).at(*position);
+    let index = index.ok_or_else(missing)?;
+    table.declared.constraints.remove(index);
+    Ok(())
+}
 
+impl Edit<'_> {
     pub(super) async fn rename_referenced_column(
         &self,
         table: &mut Table,

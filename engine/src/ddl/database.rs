@@ -19,6 +19,13 @@ pub(crate) async fn find_database(snapshot: &Snapshot, name: &str) -> Result<Arc
     database.ok_or_else(|| error!(UnknownDatabase, "Database does not exist: {name}"))
 }
 
+/// No statement on a table or a directory may remove one of these.
+pub(crate) async fn database_directories(snapshot: &Snapshot) -> Result<Vec<Location>> {
+    let databases = snapshot.databases().await?;
+    let homes = databases.iter().flat_map(|it| it.managed_location.iter().chain([&it.location]));
+    homes.map(|home| home.parse()).collect()
+}
+
 fn default_directory(name: &str) -> Location {
     Location::in_namespace(WAREHOUSE_DIRECTORY).join(&format!("{}.db", directory_name(name)))
 }
@@ -92,7 +99,6 @@ pub(super) async fn drop(
 
     let mut spared = Vec::new();
     for table in &tables {
-        edit.check_unread(table, Some(name)).await?;
         // As in Hive, a table that lies where the database put it goes with the database.
         let placed = table.location == Some(default_location(&database, table)?.into());
         if !placed && !table::owns_files(table) {

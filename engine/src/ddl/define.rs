@@ -1,5 +1,6 @@
 //! From CREATE TABLE to a table's definition, with Hive's checks.
 
+use skep_analyzer::FILE_NAME_COLUMN;
 use skep_fs::{Location, Snapshot};
 use skep_model::{
     Buckets, Column, Database, HiveType, HiveVersion, Properties, QueryContext, Result, Skew,
@@ -9,20 +10,13 @@ use skep_syntax::ast::{self, CreateTable, FileFormat, Ident};
 
 use super::{constraint, find_database, first_repeat, selection, stamp};
 use crate::context::Context;
-use crate::scan;
+use crate::scan::{self, POSITION_COLUMNS};
 
 /// The longest name that Hive's metastore can hold.
 const MAX_NAME_LENGTH: usize = 256;
 
-const VIRTUAL_COLUMNS: [&str; 5] = [
-    "input__file__name",
-    "block__offset__inside__file",
-    "row__id",
-    "row__is__deleted",
-    "grouping__id",
-];
-
 pub(super) const EXTERNAL: &str = "EXTERNAL";
+pub(super) const PURGE: &str = "external.table.purge";
 pub(super) const TRANSACTIONAL: &str = "transactional";
 const TRANSACTIONAL_KIND: &str = "transactional_properties";
 const BUCKETING_VERSION: &str = "bucketing_version";
@@ -51,13 +45,15 @@ async fn define(
         table.name.database = database.name.clone();
     }
 
-    table.format = storage_format(&create.format, &context.query)?;
+    let default = default_format(&context.query, create);
+    table.format = storage_format(&create.format, default, &context.query)?;
+    table.properties.extend(default_properties(&context.query, create));
     if context.query.version >= HiveVersion::V3 {
         table.properties.insert(BUCKETING_VERSION.into(), "2".into());
     }
     match (&create.like, query_columns) {
         (Some(model), _) => {
-            copy_layout(&mut table, &*context.table(&snapshot, model).await?, create)
+            copy_layout(context, &mut table, &*context.table(&snapshot, model).await?, create)
         }
         (None, Some(columns)) => take_query_columns(&mut table, create, columns)?,
         (None, None) if !create.partition_names.is_empty() => {
@@ -91,6 +87,22 @@ async fn define(
     check_table(&table)?;
     add_constraints(context, &snapshot, &mut table, &create.constraints).await?;
     Ok(table)
+}
+
+/// The format of a table without STORED AS.
+fn default_format<'a>(query: &'a QueryContext, create: &CreateTable) -> &'a str {
+    let managed = query.setting("hive.default.fileformat.managed");
+    let managed = managed.filter(|name| !create.external && !name.eq_ignore_ascii_case("none"));
+    managed.or(query.setting("hive.default.fileformat")).unwrap_or("textfile")
+}
+
+/// The properties that settings give to a new table.
+fn default_properties(query: &QueryContext, create: &CreateTable) -> Properties {
+    let listed = query.setting("hive.table.parameters.default").unwrap_or_default();
+    let pairs = listed.split(',').filter_map(|pair| pair.split_once('='));
+    let purges = create.external && query.flag("hive.external.table.purge.default", false);
+    let pairs = pairs.chain(purges.then_some((PURGE, "true")));
+    pairs.map(|(key, value)| (key.trim().into(), value.trim().into())).collect()
 }
 
 /// A managed table with no columns or place yet.
@@ -154,7 +166,7 @@ pub(super) async fn apply_serde(
 }
 
 /// LIKE copies how rows are kept, and none of the properties that describe one table's contents.
-fn copy_layout(table: &mut Table, model: &Table, create: &CreateTable) {
+fn copy_layout(context: &Context, table: &mut Table, model: &Table, create: &CreateTable) {
     table.columns = model.columns.clone();
     table.partition_columns = model.partition_columns.clone();
     table.buckets = model.buckets.clone();
@@ -164,10 +176,12 @@ fn copy_layout(table: &mut Table, model: &Table, create: &CreateTable) {
     }
     table.format = model.format.clone();
     table.storage_handler = model.storage_handler.clone();
-    let is_of_format = |key: &str| {
+    let listed = context.query.setting("hive.ddl.createtablelike.properties.whitelist");
+    let is_kept = |key: &str| {
         ["avro.schema.", "orc.", "parquet.", "serialization."].iter().any(|of| key.starts_with(of))
+            || listed.is_some_and(|listed| listed.split(',').any(|name| name.trim() == key))
     };
-    let kept = model.properties.iter().filter(|(key, _)| is_of_format(key));
+    let kept = model.properties.iter().filter(|(key, _)| is_kept(key));
     table.properties.extend(kept.map(|(key, value)| (key.clone(), value.clone())));
 }
 
@@ -200,15 +214,13 @@ fn holds_void(ty: &HiveType) -> bool {
 /// The classes and SerDe properties that ROW FORMAT, STORED AS and STORED BY stand for.
 pub(crate) fn storage_format(
     format: &ast::Format,
+    default: &str,
     context: &QueryContext,
 ) -> Result<StorageFormat> {
     let mut storage = match &format.file {
         Some(file) => file_format(file, context)?,
         None if format.handler.is_some() => StorageFormat::default(),
-        None => {
-            let default = context.setting("hive.default.fileformat").unwrap_or("textfile");
-            skep_formats::stored_as(default, context)?
-        }
+        None => skep_formats::stored_as(default, context)?,
     };
     if let Some(row) = &format.row {
         storage.serde = row.serde.clone().unwrap_or(storage.serde);
@@ -257,6 +269,12 @@ pub(super) fn check_table(table: &Table) -> Result<()> {
         bail!(Invalid, "{} needs a column that is not a partition column", table.name);
     }
     check_columns(&table.columns, &table.partition_columns)?;
+    let is_virtual = |name: &str| name == FILE_NAME_COLUMN || POSITION_COLUMNS.contains(&name);
+    let mut names = table.all_columns().map(|column| &column.name);
+    if let Some(name) = names.find(|name| is_virtual(name)).filter(|_| !table.is_view()) {
+        return Err(error!(Invalid, "{name} is the name of a virtual column")
+            .with_hint("give the column another name"));
+    }
     if let Some(Buckets { columns, sorted_by, .. }) = &table.buckets {
         check_key(table, "CLUSTERED BY", columns.iter())?;
         check_key(table, "SORTED BY", sorted_by.iter().map(|column| &column.name))?;
@@ -284,9 +302,6 @@ pub(super) fn check_columns(columns: &[Column], partition_columns: &[Column]) ->
     }
     if let Some(name) = all().find(|name| name.contains(['.', ':'])) {
         bail!(Invalid, "The column name {name} cannot hold a dot or a colon");
-    }
-    if let Some(name) = all().find(|name| VIRTUAL_COLUMNS.contains(&name.as_str())) {
-        bail!(Invalid, "{name} is the name of a virtual column");
     }
     match partition_columns.iter().find(|column| column.ty.is_nested()) {
         Some(Column { name, ty, .. }) => {

@@ -9,7 +9,7 @@ use skep_fs::{Location, Snapshot, StagedFile};
 use skep_model::{Partition, Result, Table, TableKind, TableName, bail, error};
 use skep_syntax::ast::{Import, ObjectName, PartitionSpec};
 
-use super::define::{EXTERNAL, apply_serde, blank_table, check_table, default_location};
+use super::define::{EXTERNAL, PURGE, apply_serde, blank_table, check_table, default_location};
 use super::partition::same_columns;
 use super::selection::Selection;
 use super::table::directory;
@@ -190,9 +190,9 @@ async fn new_table(
     table.properties.extend(blank.properties);
     // The exported table's counts of rows and files are not kept up here.
     let stale = ["COLUMN_STATS_ACCURATE", "numFiles", "numRows", "rawDataSize", "totalSize"];
-    table.properties.retain(|key, _| {
-        key != EXTERNAL && key != "external.table.purge" && !stale.contains(&key.as_str())
-    });
+    table
+        .properties
+        .retain(|key, _| key != EXTERNAL && key != PURGE && !stale.contains(&key.as_str()));
     if external {
         table.kind = TableKind::External;
         table.properties.insert(EXTERNAL.into(), "TRUE".into());

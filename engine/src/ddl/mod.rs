@@ -5,6 +5,7 @@
 //! analyzing a view or filling a materialized one, happens before that transaction begins.
 
 mod alter;
+mod analyze;
 mod columns;
 mod constraint;
 mod database;
@@ -31,7 +32,7 @@ use skep_syntax::ast::{Ddl, ObjectKind, ObjectName};
 
 use crate::context::Context;
 pub(crate) use constraint::constraints;
-pub(crate) use database::find_database;
+pub(crate) use database::{database_directories, find_database};
 pub(crate) use define::{define_table, storage_format};
 pub(crate) use function::{Body, Functions, bindings};
 pub(crate) use table::{can_skip, create_table};
@@ -69,7 +70,7 @@ pub(crate) async fn run(context: &Context, ddl: &Ddl) -> Result<()> {
         Ddl::SetRewrite(name, _) => view::materialized(context, name).await.map(drop),
         Ddl::Msck(msck) => msck::run(context, msck).await,
         Ddl::Analyze { table, partition, columns } => {
-            statistics::analyze(context, table, partition, columns.as_deref()).await
+            analyze::run(context, table, partition, columns.as_deref()).await
         }
         Ddl::Export { table, partition, path } => {
             export::export(context, table, partition, path).await

@@ -2,10 +2,11 @@
 
 use skep_extension::SYSTEM_DATABASE;
 use skep_fs::{Location, Transaction};
-use skep_model::{Partition, Result, Table, TableKind, TableName, bail, error};
+use skep_model::{HiveVersion, Partition, Result, Table, TableKind, TableName, bail, error};
 use skep_syntax::ast::{CreateTable, ObjectKind, ObjectName, PartitionSpec};
 
-use super::define::{check_name, default_location};
+use super::database::database_directories;
+use super::define::{PURGE, check_name, default_location};
 use super::selection::Selection;
 use super::{Edit, absent, define_table, find_database};
 use crate::context::Context;
@@ -13,7 +14,7 @@ use crate::temporary;
 
 /// Whether the table's files go when it, or one of its partitions, is dropped.
 pub(super) fn owns_files(table: &Table) -> bool {
-    table.kind != TableKind::External || table.flag("external.table.purge")
+    table.kind != TableKind::External || table.flag(PURGE)
 }
 
 /// The directory of a table that must have one.
@@ -94,7 +95,7 @@ pub(super) async fn drop(
         let error = error.at(name.position).with_hint(format!("use DROP {words}"));
         return if if_exists { Ok(()) } else { Err(error) };
     }
-    edit.check_unread(&table, None).await?;
+    edit.check_unread(&table).await?;
     edit.drop_table(&table, owns_files(&table)).await?;
     edit.commit().await?;
     notify_handler_of_drop(context, &table).await
@@ -121,7 +122,13 @@ pub(super) async fn truncate(
     let mut edit = Edit::begin(context).await?;
     let table = edit.table(name).await?;
     check_truncatable(&table, force).map_err(|error| error.at(name.position))?;
-    let partitions = Selection::of(context, &table, spec)?.existing(&edit.transaction).await?;
+    let selection = Selection::of(context, &table, spec)?;
+    let partitions = selection.matching(&edit.transaction).await?;
+    // Hive 2 lets even a whole specification match nothing.
+    let is_whole = !spec.is_empty() && selection.values().is_ok();
+    if partitions.is_empty() && is_whole && context.query.version > HiveVersion::V2 {
+        return Err(selection.not_found());
+    }
     let emptied = match table.partition_columns.is_empty() {
         true => vec![directory(&table)?],
         false => directories(&partitions)?,
@@ -147,7 +154,6 @@ pub(super) fn check_truncatable(table: &Table, force: bool) -> Result<()> {
 
 pub(super) async fn rename(mut edit: Edit<'_>, mut table: Table, to: TableName) -> Result<()> {
     check_name("table", &to.name)?;
-    edit.check_unread(&table, None).await?;
     edit.redirect_references(&mut table, Some(&to)).await?;
     edit.move_sources(&table, Some(&to)).await?;
     let old = table.clone();
@@ -183,7 +189,7 @@ pub(super) async fn new_name(
     let snapshot = context.snapshot().await?;
     let table = context.table(&snapshot, from).await?;
     let mut name = to.resolve(&context.query.database);
-    if name.database == SYSTEM_DATABASE || name == temporary::visible_name(&table.name) {
+    if name.database == SYSTEM_DATABASE {
         bail!(AlreadyExists, "Table {} cannot be renamed to {name}", table.name);
     }
     find_database(&snapshot, &name.database).await.map_err(|error| error.at(to.position))?;
@@ -223,9 +229,7 @@ impl Edit<'_> {
 
     /// Leaves out what a careless LOCATION would cost too dearly: a whole database's directory.
     async fn deletable(&self, locations: Vec<Location>) -> Result<Vec<Location>> {
-        let databases = self.transaction.databases().await?;
-        let homes = databases.iter().map(|database| database.location.parse());
-        let homes = homes.collect::<Result<Vec<Location>>>()?;
+        let homes = database_directories(&self.transaction).await?;
         let (kept, deletable): (Vec<_>, Vec<_>) = (locations.into_iter())
             .partition(|location| homes.iter().any(|home| location.contains(home)));
         for location in kept {

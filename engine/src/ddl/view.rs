@@ -194,11 +194,10 @@ impl Edit<'_> {
         self.save(Table { owner: old.owner.clone(), created: old.created, ..view }).await
     }
 
-    /// Refuses to let a table go while a materialized view reads it, unless that one's database is
-    /// the one being dropped.
-    pub(super) async fn check_unread(&self, table: &Table, dropped: Option<&str>) -> Result<()> {
+    /// Refuses to let a table go while a materialized view reads it.
+    pub(super) async fn check_unread(&self, table: &Table) -> Result<()> {
         for (view, sources) in self.transaction.records::<Vec<TableName>>(SOURCES).await? {
-            if sources.contains(&table.name) && view.split('.').next() != dropped {
+            if sources.contains(&table.name) {
                 let error = error!(Invalid, "{} is read by materialized view {view}", table.name);
                 return Err(error.with_hint("drop the materialized view first"));
             }

@@ -6,6 +6,7 @@
 
 mod caching;
 mod partition_index;
+mod positions;
 mod prune;
 mod statistics;
 
@@ -13,6 +14,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -38,6 +40,7 @@ use tokio::sync::OnceCell;
 use crate::context::Context;
 use crate::partitions;
 pub(crate) use partition_index::PartitionIndexes;
+pub(crate) use positions::{POSITION_COLUMNS, names_positions};
 use statistics::Estimate;
 pub(crate) use statistics::load_statistics;
 
@@ -114,6 +117,14 @@ impl FileTable {
 
     pub fn only(self, files: HashSet<Location>) -> Self {
         Self { only: Some(files), ..self }
+    }
+
+    /// For the analyzer: with the virtual columns that the statement needs.
+    pub fn into_provider(self) -> Arc<dyn TableProvider> {
+        match self.context.names_positions.load(Ordering::Relaxed) {
+            true => Arc::new(positions::PositionedTable::new(self)),
+            false => Arc::new(self),
+        }
     }
 
     /// The partitions that may have rows which pass `filters`.

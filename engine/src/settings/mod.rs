@@ -130,6 +130,12 @@ mod tests {
     }
 
     #[test]
+    fn no_key_is_listed_twice() {
+        let keys: std::collections::HashSet<_> = SETTINGS.iter().map(|it| it.key).collect();
+        assert_eq!(keys.len(), SETTINGS.len());
+    }
+
+    #[test]
     fn every_switch_of_a_version_rule_is_listed() {
         for key in skep_expr::Rules::KEYS {
             assert!(find(key).is_some(), "{key}");

@@ -71,6 +71,10 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "hive.exec.default.partition.name", Text, "__HIVE_DEFAULT_PARTITION__", "The folder name for a NULL or empty partition value";
     "hive.error.on.empty.partition", Flag, "false", "An insert with dynamic partitions fails if it has no rows";
     "hive.insert.into.external.tables", Flag, "true", "Allows INSERT INTO an external table";
+    "hive.typecheck.on.insert", Flag, "true", "A static partition value must be of its column's type, and is spelled as that prints it";
+    "hive.stats.autogather", Flag, "true", "An insert keeps `numRows` up to date";
+    "hive.output.file.extension", Text, "", "What the names of written files end with, in place of their codec's extension";
+    "mapreduce.job.reduces", Text, "-1", "With 1, an insert writes one file for each partition; `mapred.reduce.tasks` is its old name";
     "hive.fileformat.check", Flag, "true", "LOAD DATA refuses files of another format";
     "hive.strict.checks.bucketing", Flag, "true", "LOAD DATA sorts rows into buckets, unless the files have buckets' names";
 
@@ -89,14 +93,15 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "hive.default.serde", Text, "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe", "The SerDe of text and sequence files";
     "hive.default.rcfile.serde", Text, "org.apache.hadoop.hive.serde2.columnar.LazyBinaryColumnarSerDe", "The SerDe of RC files";
     "hive.exec.schema.evolution", Flag, "true", "ALTER TABLE refuses changes that an ORC table's old files cannot follow";
-    "hive.metastore.disallow.incompatible.col.type.changes", Flag, "", "ALTER TABLE refuses a type that the old one does not convert to";
+    "hive.metastore.disallow.incompatible.col.type.changes", Flag, "true", "ALTER TABLE refuses a type that the old one does not convert to";
     "hive.msck.path.validation", OneOf(&["throw", "skip", "ignore"]), "throw", "What MSCK does with a folder that is no partition's";
     "hive.display.partition.cols.separately", Flag, "true", "DESCRIBE lists partition columns a second time";
     "hive.exec.drop.ignorenonexistent", Flag, "true", "Dropping what does not exist is not an error";
-    "hive.metastore.disallow.incompatible.col.type.changes", Flag, "true", "ALTER refuses a column type that could not hold the old type's values";
-    "hive.exec.schema.evolution", Flag, "true", "ALTER refuses to drop or reorder an ORC table's columns, or to change its format";
-    "hive.msck.path.validation", OneOf(&["throw", "skip", "ignore"]), "throw", "Whether MSCK fails on a folder that is not named as a partition";
-    "hive.display.partition.cols.separately", Flag, "true", "DESCRIBE lists partition columns again under a heading";
+    "hive.default.fileformat.managed", OneOf(&["none", "TextFile", "SequenceFile", "RCFile", "ORC", "Parquet", "Avro"]), "none", "The format of a managed table without STORED AS, if it is another";
+    "hive.table.parameters.default", Text, "", "Properties for each new table, as `a=1,b=2`";
+    "hive.external.table.purge.default", Flag, "false", "New external tables get `external.table.purge`";
+    "hive.ddl.createtablelike.properties.whitelist", Text, "", "More properties for CREATE TABLE LIKE to copy";
+    "hive.decode.partition.name", Flag, "false", "SHOW PARTITIONS does not escape values";
 
     "hive.exec.script.allow.partial.consumption", Flag, "false", "A TRANSFORM program may end without reading all its input";
 
@@ -105,6 +110,7 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "hive.script.recordreader", Fixed, "org.apache.hadoop.hive.ql.exec.TextRecordReader", "Programs write lines";
     "hive.script.recordwriter", Fixed, "org.apache.hadoop.hive.ql.exec.TextRecordWriter", "Programs read lines";
     "hive.exec.script.wrapper", Fixed, "", "Put the wrapper in the USING command instead";
+    "hive.ddl.output.format", Fixed, "text", "SHOW and DESCRIBE give rows, not JSON";
     "hive.exec.rowoffset", Fixed, "false", "There is no ROW__OFFSET__INSIDE__BLOCK";
     "hive.autogen.columnalias.prefix.label", Fixed, "_c", "Name the columns with AS instead";
     "hive.autogen.columnalias.prefix.includefuncname", Fixed, "false", "Name the columns with AS instead";

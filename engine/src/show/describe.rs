@@ -10,19 +10,29 @@ use skep_model::{
 use skep_syntax::ast::{Describe, Detail};
 use skep_syntax::quote_string;
 
-use super::summary::{self, Subject};
+use super::summary::{self, ACCURATE};
 use super::{Row, java_list, java_map, joined, lines, row};
 use crate::context::Context;
+use crate::ddl::Functions;
 use crate::ddl::selection::Selection;
-use crate::ddl::{Functions, statistics};
+use crate::ddl::statistics::{self, Subject};
 use crate::partitions::default_name;
 use crate::temporary::visible_name;
 
 /// The width that Hive pads cells to.
 const CELL: usize = 20;
 
-fn padded(text: &str) -> String {
+/// What DESCRIBE of one column gives as its comment.
+const COMMENT: &str = "from deserializer";
+
+pub(super) fn padded(text: &str) -> String {
     format!("{text:CELL$}")
+}
+
+/// As it would stand in a Java string.
+fn escaped(value: &str) -> String {
+    let quoted = quote_string(value).replace("\\'", "'").replace("\\;", ";").replace('"', "\\\"");
+    quoted[1..quoted.len() - 1].into()
 }
 
 /// Rows in the making.
@@ -63,7 +73,7 @@ pub(super) async fn table(
         page.columns(&table.partition_columns);
     }
     if describe.detail != Detail::Plain {
-        let parameters = subject.parameters(snapshot).await?;
+        let parameters = subject.parameters(snapshot, context.query.version).await?;
         match is_formatted {
             true => page.details(subject, &parameters)?,
             false => {
@@ -100,12 +110,22 @@ impl Page<'_> {
 
     fn columns(&mut self, columns: &[Column]) {
         for Column { name, ty, comment } in columns {
-            self.cells(&[name, &ty.to_string(), comment.as_deref().unwrap_or_default()]);
+            let comment = comment.as_deref().unwrap_or_default();
+            let mut lines = match self.context.is_command_line() {
+                true => comment.lines().collect(),
+                false => vec![comment],
+            };
+            lines.resize(lines.len().max(1), "");
+            let ty = ty.to_string();
+            self.cells(&[name, &ty, lines[0]]);
+            lines[1..].iter().for_each(|line| self.cells(&["", "", line]));
         }
     }
 
     fn column_header(&mut self) {
-        self.cells(&["# col_name", "data_type", "comment"]);
+        let is_padded = self.context.is_command_line();
+        let first = format!("# {}", if is_padded { padded("col_name") } else { "col_name".into() });
+        self.cells(&[&first, "data_type", "comment"]);
         if self.context.query.version == HiveVersion::V2 {
             self.rows.push(row([""]));
         }
@@ -124,9 +144,7 @@ impl Page<'_> {
     fn parameters(&mut self, title: &str, parameters: &Properties) {
         self.rows.extend((!parameters.is_empty()).then(|| row([title])));
         for (key, value) in parameters {
-            let quoted =
-                quote_string(value).replace("\\'", "'").replace("\\;", ";").replace('"', "\\\"");
-            self.rows.push(vec![String::new(), padded(key), padded(&quoted[1..quoted.len() - 1])]);
+            self.rows.push(vec![String::new(), padded(key), padded(&escaped(value))]);
         }
     }
 
@@ -136,7 +154,6 @@ impl Page<'_> {
         subject: Subject<'_>,
         describe: &Describe,
     ) -> Result<()> {
-        const COMMENT: &str = "from deserializer";
         let path = &describe.column;
         let all = [subject.columns(), &subject.table.partition_columns].concat();
         let ty = type_at(&all, path).ok_or_else(|| {
@@ -145,14 +162,22 @@ impl Page<'_> {
             error.at(describe.table.position)
         })?;
         let name = &path[path.len() - 1];
-        if describe.detail != Detail::Formatted {
+        let known = subject.statistics(snapshot).await?;
+        if describe.detail == Detail::Formatted {
+            self.column_statistics(name, &ty, known.columns.get(&path.join(".")));
+        } else {
             let fields =
                 if let HiveType::Struct(fields) = ty { fields } else { vec![(name.clone(), ty)] };
             fields.iter().for_each(|(name, ty)| self.cells(&[name, &ty.to_string(), COMMENT]));
-            return Ok(());
         }
-        let stored = statistics::stored(snapshot, subject.table, subject.partition).await?;
-        let values = stored.columns.get(&path.join("."));
+        let accuracy = subject.accuracy(&known, self.context.query.version);
+        if let Some(text) = accuracy.filter(|_| subject.table.partition_columns.is_empty()) {
+            self.cells(&[ACCURATE, &escaped(&text)]);
+        }
+        Ok(())
+    }
+
+    fn column_statistics(&mut self, name: &str, ty: &HiveType, values: Option<&Properties>) {
         self.cells(&["col_name", name]);
         self.cells(&["data_type", &ty.to_string()]);
         for label in statistics::column_labels().chain(["bit_vector"]) {
@@ -162,7 +187,6 @@ impl Page<'_> {
             ]);
         }
         self.cells(&["comment", COMMENT]);
-        Ok(())
     }
 
     /// As `java.util.Date` prints.

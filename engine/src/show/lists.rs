@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use skep_extension::SYSTEM_DATABASE;
 use skep_metastore::Snapshot;
-use skep_model::{Database, Result, Table, TableKind, error};
+use skep_model::{Database, Properties, Result, Table, TableKind, error};
 use skep_syntax::ast::{Ident, ShowTables, TableType};
 use skep_syntax::quote_string;
 
@@ -69,12 +69,12 @@ pub(super) async fn functions(
     Ok(names(all, pattern))
 }
 
-pub(super) fn properties(table: &Table, key: Option<&str>) -> Vec<Row> {
+pub(super) fn properties(table: &Table, parameters: &Properties, key: Option<&str>) -> Vec<Row> {
     let Some(key) = key else {
-        return table.properties.iter().map(|(key, value)| row([key, value])).collect();
+        return parameters.iter().map(|(key, value)| row([key, value])).collect();
     };
     let missing = || format!("Table {} does not have property: {key}", visible_name(&table.name));
-    vec![vec![table.properties.get(key).cloned().unwrap_or_else(missing)]]
+    vec![vec![parameters.get(key).cloned().unwrap_or_else(missing)]]
 }
 
 pub(super) fn indexes(table: &Table, with_header: bool) -> Vec<Row> {

@@ -14,6 +14,7 @@ use skep_model::{Column, HiveType, HiveVersion, QueryContext, Result};
 use skep_syntax::ast::{Describe, Detail, Show};
 
 use crate::context::Context;
+use crate::ddl::statistics::Subject;
 pub(crate) use pattern::Pattern;
 
 /// A cell that a row lacks is NULL.
@@ -109,13 +110,19 @@ async fn rows(context: &Context, show: &Show) -> Result<Vec<Row>> {
             if *sorted {
                 names.sort();
             }
-            Ok(lists::names(names, &pattern(text)?))
+            let mut rows = lists::names(names, &pattern(text)?);
+            if context.is_command_line() {
+                rows.iter_mut().for_each(|row| row[0] = describe::padded(&row[0]));
+            }
+            Ok(rows)
         }
         Show::Functions { pattern: text } => {
             lists::functions(context, &snapshot, &pattern(text)?).await
         }
         Show::TableProperties { table: name, key } => {
-            Ok(lists::properties(&*table(name).await?, key.as_deref()))
+            let subject = Subject { table: &*table(name).await?, partition: None };
+            let parameters = subject.parameters(&snapshot, context.query.version).await?;
+            Ok(lists::properties(subject.table, &parameters, key.as_deref()))
         }
         Show::CreateTable(name) => {
             Ok(lines(&create::table(&*table(name).await?, name.database.is_some())))

@@ -7,12 +7,12 @@ use datafusion::arrow::compute::{is_null, nullif};
 use datafusion::datasource::MemTable;
 use skep_analyzer::{Analyzer, Environment, Relation};
 use skep_metastore::{PartitionValues, Snapshot};
-use skep_model::{Column, HiveType, Quoting, Result, Table, TableName, error};
+use skep_model::{Column, HiveType, Quoting, Result, Table, TableName, error, partition_part};
 use skep_syntax::ast::{
     BinaryOp, Expr, ExprKind, Literal, OrderItem, Query, QueryBody, ShowPartitions, Statement,
 };
 
-use super::Row;
+use super::{Row, joined};
 use crate::context::Context;
 use crate::ddl::selection::Selection;
 use crate::partitions;
@@ -42,7 +42,13 @@ pub(super) async fn list(
         names.sort();
     }
     names.truncate(show.limit.map_or(usize::MAX, |limit| limit as usize));
-    Ok(names.into_iter().map(|name| vec![name]).collect())
+    let decodes = context.flag("hive.decode.partition.name");
+    Ok(names.into_iter().map(|name| vec![if decodes { decoded(&name) } else { name }]).collect())
+}
+
+fn decoded(name: &str) -> String {
+    let parts = name.split('/').filter_map(partition_part);
+    joined(parts.map(|(column, value)| format!("{column}={value}")), "/")
 }
 
 /// A table with a row for each partition.

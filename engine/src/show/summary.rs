@@ -1,25 +1,23 @@
 //! A table or a partition in brief: its parameters, SHOW TABLE EXTENDED, and the one line of
 //! DESCRIBE EXTENDED, from which scripts cut out `location:`.
 
-use skep_fs::{FileStatus, Location, Snapshot};
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use skep_fs::Snapshot;
 use skep_model::{
-    Column, Partition, Properties, Result, StorageFormat, Table, TableKind, TableName,
+    Column, HiveVersion, Partition, Properties, Result, StorageFormat, Table, TableKind, TableName,
 };
 use skep_syntax::ast::{Ident, PartitionSpec};
 
 use super::{Row, java_list, java_map, joined, lines, lists, row};
 use crate::context::Context;
 use crate::ddl::selection::Selection;
-use crate::ddl::statistics;
+use crate::ddl::statistics::{Statistics, Subject};
 use crate::partitions::default_name;
 use crate::temporary::visible_name;
 
-/// A table, or one of its partitions.
-#[derive(Clone, Copy)]
-pub(super) struct Subject<'a> {
-    pub table: &'a Table,
-    pub partition: Option<&'a Partition>,
-}
+pub(super) const ACCURATE: &str = "COLUMN_STATS_ACCURATE";
 
 impl<'a> Subject<'a> {
     pub fn columns(self) -> &'a [Column] {
@@ -30,25 +28,8 @@ impl<'a> Subject<'a> {
         self.partition.map_or(&self.table.format, |partition| &partition.format)
     }
 
-    fn location(self) -> &'a str {
-        let own = self.table.location.as_deref().unwrap_or_default();
-        self.partition.map_or(own, |partition| &partition.location)
-    }
-
-    async fn files(self, snapshot: &Snapshot) -> Result<Vec<FileStatus>> {
-        let locations: Result<Vec<Location>> = match self.partition {
-            _ if self.table.location.is_none() => return Ok(Vec::new()),
-            None if !self.table.partition_columns.is_empty() => {
-                let partitions = snapshot.partitions(&self.table.name, &[]).await?;
-                partitions.iter().map(|partition| partition.location.parse()).collect()
-            }
-            _ => Ok(vec![self.location().parse()?]),
-        };
-        Ok(snapshot.data_files_of(&locations?).await?.concat())
-    }
-
-    /// The stored properties, what the files are now, and what ANALYZE last found.
-    pub async fn parameters(self, snapshot: &Snapshot) -> Result<Properties> {
+    /// The stored properties, and what is known of the files.
+    pub async fn parameters(self, snapshot: &Snapshot, version: HiveVersion) -> Result<Properties> {
         let table = self.table;
         let mut parameters = match self.partition {
             Some(partition) => {
@@ -59,19 +40,36 @@ impl<'a> Subject<'a> {
         parameters
             .extend(table.storage_handler.clone().map(|class| ("storage_handler".into(), class)));
         if table.location.is_some() {
-            let files = self.files(snapshot).await?;
-            parameters.insert("numFiles".into(), files.len().to_string());
-            parameters.insert(
-                "totalSize".into(),
-                files.iter().map(|file| file.size).sum::<u64>().to_string(),
-            );
-            parameters.extend(statistics::stored(snapshot, table, self.partition).await?.basic);
+            let known = self.statistics(snapshot).await?;
+            let counts = [
+                ("numFiles", Some(known.extent.files)),
+                ("totalSize", Some(known.extent.bytes)),
+                ("numRows", known.rows),
+                ("rawDataSize", known.raw_size),
+            ];
+            parameters
+                .extend(counts.iter().filter_map(|(k, n)| Some(((*k).into(), (*n)?.to_string()))));
+            parameters.extend(self.accuracy(&known, version).map(|text| (ACCURATE.into(), text)));
         }
-        if self.partition.is_none() && !table.partition_columns.is_empty() {
+        if self.has_partitions() {
             let count = snapshot.partition_values(&table.name).await?.len();
             parameters.insert("numPartitions".into(), count.to_string());
         }
         Ok(parameters)
+    }
+
+    /// Which statistics are up to date, as Hive's JSON.
+    pub fn accuracy(self, known: &Statistics, version: HiveVersion) -> Option<String> {
+        let columns: BTreeMap<_, _> = match known.rows? {
+            0 if version > HiveVersion::V2 => {
+                self.columns().iter().map(|c| (&c.name, "true")).collect()
+            }
+            _ => known.columns.keys().map(|name| (name, "true")).collect(),
+        };
+        Some(match columns.is_empty() {
+            true => json!({"BASIC_STATS": "true"}).to_string(),
+            false => json!({"BASIC_STATS": "true", "COLUMN_STATS": columns}).to_string(),
+        })
     }
 }
 

@@ -27,16 +27,15 @@ enum Command {
     Extension(Box<dyn skep_extension::Statement>),
 }
 
-fn parse(session: &Session, sql: &str) -> Result<Command> {
-    let text = session.substitute(sql)?;
+fn parse(session: &Session, text: &str) -> Result<Command> {
     let quoting = session.quoting();
-    let error = match skep_syntax::parse(&text, quoting) {
+    let error = match skep_syntax::parse(text, quoting) {
         Ok(parsed) => return Ok(Command::Own(parsed)),
         Err(error) => error,
     };
     if matches!(error.kind, ErrorKind::Syntax | ErrorKind::Unsupported) {
         for parser in session.engine().extensions().all(|e| &e.statements) {
-            if let Some(statement) = parser.parse(&text, quoting)? {
+            if let Some(statement) = parser.parse(text, quoting)? {
                 return Ok(Command::Extension(statement));
             }
         }
@@ -50,7 +49,8 @@ pub(crate) async fn run(
     parameters: Vec<Parameter>,
     monitor: Monitor,
 ) -> Result<Answer> {
-    let parsed = match parse(&session, &sql)? {
+    let text = session.substitute(&sql)?;
+    let parsed = match parse(&session, &text)? {
         Command::Own(parsed) => parsed,
         Command::Extension(statement) => {
             let batches = statement.run(session.connection()).await?;
@@ -62,6 +62,7 @@ pub(crate) async fn run(
     loop {
         let (tables, parameters) = (parsed.tables.clone(), parameters.clone());
         let context = Context::new(session.clone(), tables, parameters, monitor.clone());
+        context.note_text(&text);
         monitor.log(format!("Executing {}", command(&parsed.statement)));
         match dispatch(&context, &parsed.statement).await {
             Err(error)
@@ -175,7 +176,8 @@ pub(crate) async fn describe(
         columns,
         parameters: Vec::new(),
     };
-    let Parsed { statement, tables, parameter_count } = match parse(&session, &sql)? {
+    let text = session.substitute(&sql)?;
+    let Parsed { statement, tables, parameter_count } = match parse(&session, &text)? {
         Command::Own(parsed) => parsed,
         Command::Extension(statement) => return Ok(plain(statement.columns())),
     };
@@ -185,6 +187,7 @@ pub(crate) async fn describe(
     types.resize(types.len().max(parameter_count), None);
     let parameters = types.into_iter().map(|ty| Parameter { ty, text: None }).collect();
     let context = Context::new(session, tables, parameters, Monitor::default());
+    context.note_text(&text);
     let needs_tables = matches!(statement, Statement::Query(_)) || parameter_count > 0;
     let environment = match needs_tables {
         true => Environment::fetch(&context).await?,

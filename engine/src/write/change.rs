@@ -27,9 +27,10 @@ pub(crate) async fn change(context: &Context, change: Change<'_>) -> Result<Opti
     let snapshot = context.snapshot().await?;
     let table = context.table(&snapshot, change.table()).await?;
     check_writable(&table).map_err(|error| error.at(change.table().position))?;
-    let environment = Environment::fetch_from(context, &snapshot).await?;
+    let environment = Environment::fetch_from(context, &snapshot).await?.sharing();
 
     let touched = environment.analyzer().touched_files(change)?;
+    environment.fill_shared().await?;
     let mut files = HashSet::new();
     let mut count = 0;
     for batch in context.collect(touched).await? {
@@ -41,9 +42,10 @@ pub(crate) async fn change(context: &Context, change: Change<'_>) -> Result<Opti
 
     let mode = Mode::Replace(files.iter().cloned().collect());
     let is_untouched = files.is_empty();
-    let part = Arc::new(FileTable::new(context, &snapshot, table.clone()).only(files));
+    let part = FileTable::new(context, &snapshot, table.clone()).only(files).into_provider();
     let rows = environment.analyzer().changed_rows(change, part)?;
     let sink = Sink::new(context, &snapshot, table, &[], mode).await?;
+    sink.check_keeps_every_row()?;
     let plan = sink.plan(rows.plan).await?;
     drop((environment, snapshot));
     let staged = sink.run(plan).await?;
@@ -83,6 +85,7 @@ pub(crate) async fn compact(
     let columns = (0..table.all_columns().count()).collect();
     let rows = LogicalPlanBuilder::scan("files", provider_as_source(part), Some(columns))?;
     let sink = Sink::new(context, &snapshot, table.clone(), &[], mode).await?;
+    sink.check_keeps_every_row()?;
     let mut plan = sink.plan(rows.build()?).await?;
     drop(snapshot);
     if !sink.is_bucketed() {

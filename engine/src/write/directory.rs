@@ -8,6 +8,7 @@ use skep_syntax::ast::Directory;
 use tempfile::TempDir;
 
 use super::sink::Sink;
+use super::staged::Owner;
 use crate::access::local_path;
 use crate::context::Context;
 use crate::{CallerFiles, ddl};
@@ -42,16 +43,13 @@ pub(super) async fn sink(
             (location, Some(Delivery { files: files.clone(), staged, path }))
         }
     };
-    // A directory is text unless the statement says otherwise, whatever tables default to.
-    let mut query = context.query.clone();
-    Arc::make_mut(&mut query.settings).retain(|key, _| !key.starts_with("hive.default.fileformat"));
     let named = |(index, column): (usize, Column)| Column::new(format!("_col{index}"), column.ty);
     let table = Table {
         name: TableName::new("directory", &target.path),
         columns: columns.into_iter().enumerate().map(named).collect(),
         location: Some(location.into()),
-        format: ddl::storage_format(&target.format, &query)?,
+        format: ddl::storage_format(&target.format, "textfile", &context.query)?,
         ..Table::default()
     };
-    Ok((Sink::unlisted(context, snapshot, Arc::new(table)).await?, delivery))
+    Ok((Sink::overwriting(context, snapshot, Arc::new(table), Owner::Nobody).await?, delivery))
 }

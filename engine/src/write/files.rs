@@ -1,27 +1,92 @@
-//! One thread's share of a write: rows in, staged files out, in bounded memory.
+//! Rows in, staged files out, in bounded memory.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::interleave_record_batch;
-use datafusion::arrow::datatypes::Int32Type;
+use datafusion::arrow::datatypes::{Int32Type, SchemaRef};
 use datafusion::arrow::row::{RowConverter, SortField};
-use datafusion::execution::SendableRecordBatchStream;
-use datafusion::execution::memory_pool::MemoryReservation;
-use futures::TryStreamExt;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use skep_fs::StagedFile;
 use skep_metastore::PartitionValues;
 use skep_model::Result;
+use tokio::task::JoinSet;
 
 use super::sink::{Place, Sink};
+use crate::execution::joined;
 
 /// Rows for several files wait until they take this much, so that each file gets long runs.
 const GATHERED_BYTES: usize = 32 << 20;
 const BATCH_ROWS: usize = 8192;
 /// A guess at the buffers that an open file has beside its rows.
 const OPEN_FILE_BYTES: usize = 512 << 10;
+
+/// A thread with fewer rows than this makes no files of its own.
+const FEW_ROWS: usize = 100_000;
+
+/// What one writer has made.
+pub(super) struct Written {
+    pub files: Vec<(Arc<Place>, StagedFile)>,
+    pub rows: u64,
+}
+
+enum Share {
+    Written(Written),
+    Few(Vec<RecordBatch>),
+}
+
+/// Writes each of the plan's partitions on a thread of its own. Those that have few rows share
+/// one writer, so that a small result is the one file `000000_0`, as scripts expect.
+pub(super) async fn write(
+    sink: Arc<Sink>,
+    plan: Arc<dyn ExecutionPlan>,
+    context: Arc<TaskContext>,
+) -> Result<Vec<Written>> {
+    let (schema, writer_count) = (plan.schema(), Arc::new(AtomicUsize::new(0)));
+    let (limit, pool) = (gathering_limit(&sink), context.memory_pool().clone());
+    let writer = move || {
+        let memory = MemoryConsumer::new("file writer").with_can_spill(true).register(&pool);
+        let number = writer_count.fetch_add(1, Ordering::Relaxed);
+        FileSet::new(sink.clone(), schema.clone(), number, memory)
+    };
+    let mut threads = JoinSet::new();
+    for part in 0..plan.output_partitioning().partition_count() {
+        let (mut input, writer) = (plan.execute(part, context.clone())?, writer.clone());
+        threads.spawn(async move {
+            let (mut held, mut rows, mut bytes) = (Vec::new(), 0, 0);
+            while rows < FEW_ROWS && bytes < limit {
+                let Some(batch) = input.try_next().await? else {
+                    return Ok((part, Share::Few(held)));
+                };
+                rows += batch.num_rows();
+                bytes += batch.get_array_memory_size();
+                held.push(batch);
+            }
+            let written = writer().write(stream::iter(held).map(Ok).chain(input)).await?;
+            Ok((part, Share::Written(written)))
+        });
+    }
+    let (mut all, mut few) = (Vec::new(), BTreeMap::new());
+    while let Some(share) = threads.join_next().await {
+        match joined(share)? {
+            (_, Share::Written(written)) => all.push(written),
+            (part, Share::Few(batches)) => _ = few.insert(part, batches),
+        }
+    }
+    let few: Vec<_> = few.into_values().flatten().map(Ok).collect();
+    all.push(writer().write(stream::iter(few)).await?);
+    Ok(all)
+}
+
+fn gathering_limit(sink: &Sink) -> usize {
+    GATHERED_BYTES.min(sink.memory_per_thread() / 2)
+}
 
 /// The rows of one bucket of one partition.
 struct Slot {
@@ -43,9 +108,11 @@ impl Slot {
     }
 }
 
-pub(super) struct FileSet {
+/// One writer's files.
+struct FileSet {
     sink: Arc<Sink>,
-    /// Names this thread's files.
+    schema: SchemaRef,
+    /// Names the files.
     number: usize,
     slots: Vec<Slot>,
     /// By the encoded values of the key columns. Keys that differ may share a slot: NULL and ''.
@@ -59,9 +126,15 @@ pub(super) struct FileSet {
 }
 
 impl FileSet {
-    pub fn new(sink: Arc<Sink>, number: usize, reservation: MemoryReservation) -> Self {
+    fn new(
+        sink: Arc<Sink>,
+        schema: SchemaRef,
+        number: usize,
+        reservation: MemoryReservation,
+    ) -> Self {
         Self {
             sink,
+            schema,
             number,
             slots: Vec::new(),
             by_key: HashMap::new(),
@@ -74,14 +147,14 @@ impl FileSet {
         }
     }
 
-    /// Writes all of `input`, keeping its order within each file. Also counts its rows.
-    pub async fn write(
+    /// Writes all of `input`, keeping its order within each file.
+    async fn write(
         mut self,
-        mut input: SendableRecordBatchStream,
-    ) -> Result<(Vec<(Arc<Place>, StagedFile)>, u64)> {
+        mut input: impl Stream<Item = datafusion::common::Result<RecordBatch>> + Unpin,
+    ) -> Result<Written> {
         let width = self.sink.width();
         let data_columns: Vec<_> = (0..width).collect();
-        let schema = input.schema();
+        let schema = self.schema.clone();
         let keys = schema.fields()[width..].iter().map(|f| SortField::new(f.data_type().clone()));
         let converter = RowConverter::new(keys.collect())?;
         let mut rows = 0;
@@ -94,8 +167,13 @@ impl FileSet {
             self.add(batch.project(&data_columns)?, &runs).await?;
             tokio::task::coop::consume_budget().await;
         }
+        if rows == 0 && self.sink.needs_a_file() {
+            let nothing = RecordBatch::new_empty(schema);
+            let slot = self.slot(&[], &nothing, 0)?;
+            self.encode(slot, &nothing)?;
+        }
         self.write_gathered(true).await?;
-        Ok((self.finished, rows))
+        Ok(Written { files: self.finished, rows })
     }
 
     /// The slot and the length of each run of rows that have one key.
@@ -155,7 +233,7 @@ impl FileSet {
         }
         self.gathered_bytes += batch.get_array_memory_size() + start * size_of::<(usize, usize)>();
         self.gathered.push(batch);
-        if self.gathered_bytes >= GATHERED_BYTES.min(self.sink.memory_per_thread() / 2) {
+        if self.gathered_bytes >= gathering_limit(&self.sink) {
             self.write_gathered(false).await?;
         }
         self.keep_within_memory().await
@@ -189,6 +267,7 @@ impl FileSet {
             }),
         };
         file.bytes.write_all(&file.encoder.write(batch)?)?;
+        slot.place.rows.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
         self.open_bytes += slot.memory();
         Ok(())
     }
@@ -227,9 +306,7 @@ impl FileSet {
         self.open_bytes -= slot.memory();
         let Some(OpenFile { encoder, mut bytes }) = slot.file.take() else { return Ok(()) };
         bytes.write_all(&encoder.finish()?)?;
-        // Hive reads a file's bucket from its name.
-        let number = slot.bucket.unwrap_or(self.number);
-        let name = format!("{number:06}_0{}", slot.place.format.extension());
+        let name = self.sink.file_name(&slot.place, slot.bucket.unwrap_or(self.number));
         self.finished.push((slot.place.clone(), bytes.finish(&name).await?));
         Ok(())
     }

@@ -16,7 +16,7 @@ use skep_syntax::ast::{CreateTable, Insert, Query};
 
 use super::directory::{self, Delivery};
 use super::sink::Sink;
-use super::staged::{self, Mode, Staged};
+use super::staged::{self, Mode, Owner, Staged};
 use crate::context::Context;
 use crate::environment::Environment;
 use crate::{ddl, partitions, settings};
@@ -32,11 +32,13 @@ pub(crate) async fn insert(context: &Context, insert: &Insert) -> Result<u64> {
     let mut branches = Vec::new();
     {
         let snapshot = context.snapshot().await?;
-        let environment = Environment::fetch_from(context, &snapshot).await?;
+        let environment = Environment::fetch_from(context, &snapshot).await?.sharing();
         let analyzed = environment.analyzer().insert(insert)?;
         for branch in analyzed {
             branches.extend(plan_branch(context, &snapshot, branch).await?);
         }
+        drop(snapshot);
+        environment.fill_shared().await?;
     }
 
     let (mut writes, mut deliveries, mut handled) = (Vec::new(), Vec::new(), Vec::new());
@@ -194,7 +196,9 @@ pub(crate) async fn stage_table(
     rows: Analyzed,
 ) -> Result<Staged> {
     let rows = arrange(context, &table, rows)?;
-    let sink = Sink::unlisted(context, &context.snapshot().await?, table).await?;
+    let snapshot = context.snapshot().await?;
+    let sink = Sink::overwriting(context, &snapshot, table, Owner::NewTable).await?;
+    drop(snapshot);
     let plan = sink.plan(rows).await?;
     sink.run(plan).await
 }

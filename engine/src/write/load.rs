@@ -140,6 +140,7 @@ async fn rewrite(
     source: Table,
     files: Vec<FileStatus>,
 ) -> Result<Staged> {
+    sink.check_keeps_every_row()?;
     let columns = (0..source.columns.len()).collect();
     let source = Arc::new(FileTable::of_files(context, &snapshot, Arc::new(source), files)?);
     drop(snapshot);

@@ -12,9 +12,11 @@ mod directory;
 mod files;
 mod insert;
 mod load;
+mod shared;
 mod sink;
 mod staged;
 
 pub(crate) use change::{change, compact};
 pub(crate) use insert::{create_table_as, insert, stage_table};
 pub(crate) use load::load;
+pub(crate) use shared::SharedRows;

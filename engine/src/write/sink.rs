@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::SortOptions;
-use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Projection, binary_expr, lit};
 use datafusion::physical_expr::expressions::Column as PhysicalColumn;
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
@@ -20,12 +20,10 @@ use skep_formats::Format;
 use skep_fs::{FileWriter, Location, ReadLease, Snapshot};
 use skep_metastore::PartitionValues;
 use skep_model::{Buckets, Partition, Result, StorageFormat, Table, bail, error};
-use tokio::task::JoinSet;
 
-use super::files::FileSet;
-use super::staged::{Mode, Staged};
+use super::files;
+use super::staged::{Mode, Owner, Staged};
 use crate::context::Context;
-use crate::execution::joined;
 use crate::{partitions, scan, settings};
 
 const MAX_PARTITIONS: &str = "hive.exec.max.dynamic.partitions";
@@ -39,14 +37,15 @@ pub(super) struct Place {
     pub found: Option<Partition>,
     pub directory: Location,
     pub format: Format,
+    /// How many have been written.
+    pub rows: AtomicU64,
 }
 
 /// Takes a table's data columns, then the partition columns that have no static value.
 pub(super) struct Sink {
     context: Context,
     table: Arc<Table>,
-    /// `None` if the table is not in the catalog: it is being created, or stands for a directory.
-    table_id: Option<i64>,
+    owner: Owner,
     static_values: PartitionValues,
     mode: Mode,
     lease: ReadLease,
@@ -59,18 +58,19 @@ pub(super) struct Sink {
 }
 
 impl Sink {
-    /// A sink for a table that is not in the catalog.
-    pub async fn unlisted(
+    /// A sink that does not look for the table in the catalog.
+    pub async fn overwriting(
         context: &Context,
         snapshot: &Snapshot,
         table: Arc<Table>,
+        owner: Owner,
     ) -> Result<Self> {
         Ok(Self {
             format: scan::format_of(context, snapshot, &table, &table.format, &table.columns)
                 .await?,
             context: context.clone(),
             table,
-            table_id: None,
+            owner,
             static_values: Vec::new(),
             mode: Mode::Overwrite,
             lease: snapshot.lease(),
@@ -92,11 +92,11 @@ impl Sink {
             let text = partitions::stored_value(&context.query, text.as_deref())?;
             Some(partitions::canonical(&column.ty, text))
         });
+        let owner = Owner::Table(snapshot.table_id(&table.name).await?);
         let mut sink = Self {
-            table_id: Some(snapshot.table_id(&table.name).await?),
             static_values: stored.collect(),
             mode,
-            ..Self::unlisted(context, snapshot, table.clone()).await?
+            ..Self::overwriting(context, snapshot, table.clone(), owner).await?
         };
         if table.partition_columns.is_empty() {
             return Ok(sink);
@@ -106,6 +106,11 @@ impl Sink {
             if *storage != table.format && sink.other_formats.iter().all(|(s, _)| s != storage) {
                 let format = scan::format_of(context, snapshot, &table, storage, &table.columns);
                 sink.other_formats.push((storage.clone(), format.await));
+            }
+            // A rewritten row goes back to its partition, even if that spells its 1 as `01`.
+            if matches!(sink.mode, Mode::Replace(_)) {
+                let usual = partitions::respelled(&context.query, &table, &partition.values)?;
+                sink.found.entry(usual).or_insert_with(|| partition.clone());
             }
             sink.found.insert(partition.values.clone(), partition);
         }
@@ -180,14 +185,62 @@ impl Sink {
         });
         if matches!(self.mode, Mode::Overwrite) {
             partition.format = self.table.format.clone();
-        } else if needs_its_own_types(&partition, &self.table) {
-            return Err(error!(Invalid, "Partition {name} has files with other column types")
-                .with_hint("rewrite it first: INSERT OVERWRITE it from itself"));
         }
-        partition.columns = columns.clone();
         let other = self.other_formats.iter().find(|(storage, _)| *storage == partition.format);
         let format = other.map_or(Ok(self.format.clone()), |(_, format)| format.clone())?;
-        Ok(Place { directory: partition.location.parse()?, partition, found, format })
+        if !format.is_self_describing() {
+            self.settle_columns(&mut partition, &name)?;
+        }
+        let directory = partition.location.parse()?;
+        Ok(Place { directory, partition, found, format, rows: AtomicU64::new(0) })
+    }
+
+    /// Rows are written with the table's columns. As in Hive, a partition that has older ones
+    /// keeps them, and so hides the values of any that were added.
+    fn settle_columns(&self, partition: &mut Partition, name: &str) -> Result<()> {
+        let (old, new) = (&partition.columns, &self.table.columns);
+        let has_other_types = old.iter().zip(new).any(|(old, new)| old.ty != new.ty);
+        if old.len() == new.len() && !has_other_types {
+            return Ok(());
+        }
+        // Hive's binary rows would be garbage if they were read as other types.
+        let is_garbled = has_other_types && partition.format.serde.contains("LazyBinary");
+        let problem = format!("Partition {name} has older columns than its table");
+        let remedy = "ALTER TABLE ... UPDATE COLUMNS CASCADE gives it the table's";
+        match self.mode {
+            Mode::Overwrite if is_garbled => partition.columns = new.clone(),
+            Mode::Append if is_garbled => {
+                return Err(
+                    error!(Invalid, "{problem}").with_hint("INSERT OVERWRITE it from itself first")
+                );
+            }
+            Mode::Replace(_) => return Err(error!(Invalid, "{problem}").with_hint(remedy)),
+            _ => self.context.monitor.log(format!("{problem}, and is read with them. {remedy}")),
+        }
+        Ok(())
+    }
+
+    /// Refuses to write rows anew that would then be taken for a header or a footer.
+    pub fn check_keeps_every_row(&self) -> Result<()> {
+        if self.format.skips_lines() {
+            bail!(
+                Invalid,
+                "The files of {} have a header or a footer, and cannot be rewritten",
+                self.table.name
+            );
+        }
+        Ok(())
+    }
+
+    /// As in Hive, a directory gets a file even if there are no rows.
+    pub fn needs_a_file(&self) -> bool {
+        self.owner == Owner::Nobody && self.file_count.load(Ordering::Relaxed) == 0
+    }
+
+    /// Hive reads a file's bucket from its name.
+    pub fn file_name(&self, place: &Place, number: usize) -> String {
+        let chosen = self.context.query.setting("hive.output.file.extension");
+        format!("{number:06}_0{}", chosen.unwrap_or(place.format.extension()))
     }
 
     pub fn create_file(&self, place: &Place) -> Result<FileWriter> {
@@ -201,7 +254,7 @@ impl Sink {
     /// A write of no files yet. An overwrite empties its static partition even so.
     pub fn staged(&self) -> Result<Staged> {
         let mut staged =
-            Staged::new(self.table.clone(), self.table_id, self.mode.clone(), self.lease.clone());
+            Staged::new(self.table.clone(), self.owner, self.mode.clone(), self.lease.clone());
         if !self.is_dynamic() {
             staged.add(self.static_place()?, None);
         }
@@ -210,7 +263,15 @@ impl Sink {
 
     /// Plans `rows` so that each of the plan's partitions can be written by itself.
     pub async fn plan(&self, rows: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        let Some(buckets) = &self.table.buckets else { return self.context.plan(rows).await };
+        let Some(buckets) = &self.table.buckets else {
+            let plan = self.context.plan(rows).await?;
+            let is_one = |key| self.context.query.setting(key) == Some("1");
+            let has_one_reducer = is_one("mapreduce.job.reduces") || is_one("mapred.reduce.tasks");
+            return Ok(match has_one_reducer || self.format.skips_lines() {
+                true => Arc::new(CoalescePartitionsExec::new(plan)),
+                false => plan,
+            });
+        };
         let mut plan = self.context.plan(self.with_bucket_column(rows, buckets)?).await?;
         let schema = plan.schema();
         let column = |index: usize| -> Arc<dyn PhysicalExpr> {
@@ -254,30 +315,13 @@ impl Sink {
             .ok_or_else(|| error!(UnknownColumn, "{} has no bucket column {name}", self.table.name))
     }
 
-    /// Runs a plan from [`Self::plan`], with a writer for each of its partitions.
+    /// Runs a plan from [`Self::plan`].
     pub async fn run(self, plan: Arc<dyn ExecutionPlan>) -> Result<Staged> {
-        let mut staged = self.staged()?;
-        let sink = Arc::new(self);
-        let task_context = sink.context.task_context();
-        let mut writers = JoinSet::new();
-        for number in 0..plan.output_partitioning().partition_count() {
-            let consumer = MemoryConsumer::new("file writer").with_can_spill(true);
-            let memory = consumer.register(task_context.memory_pool());
-            let input = plan.execute(number, task_context.clone())?;
-            writers.spawn(FileSet::new(sink.clone(), number, memory).write(input));
-        }
-        while let Some(written) = writers.join_next().await {
-            let (files, rows) = joined(written)?;
-            staged.rows += rows;
-            files.into_iter().for_each(|(place, file)| staged.add(place, Some(file)));
+        let (mut staged, task_context) = (self.staged()?, self.context.task_context());
+        for written in files::write(Arc::new(self), plan, task_context).await? {
+            staged.rows += written.rows;
+            written.files.into_iter().for_each(|(place, file)| staged.add(place, Some(file)));
         }
         Ok(staged)
     }
-}
-
-/// Hive's binary row formats do not record their types, so such files cannot share a partition
-/// with files of other types.
-fn needs_its_own_types(partition: &Partition, table: &Table) -> bool {
-    partition.format.serde.contains("LazyBinary")
-        && partition.columns.iter().zip(&table.columns).any(|(old, new)| old.ty != new.ty)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use skep_fs::{FileStatus, Location, ReadLease, StagedFile, Transaction};
 use skep_metastore::PartitionValues;
@@ -9,6 +10,8 @@ use skep_model::{Error, Result, Table, bail, error};
 
 use super::sink::Place;
 use crate::context::Context;
+use crate::ddl::database_directories;
+use crate::ddl::statistics::{Extent, Statistics, Subject};
 
 /// What becomes of the files that are there already.
 #[derive(Clone)]
@@ -20,9 +23,20 @@ pub(super) enum Mode {
     Replace(Arc<[Location]>),
 }
 
+/// Whose the directories are.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Owner {
+    /// The table that has this id.
+    Table(i64),
+    /// A table that the committing transaction creates, or a materialized view.
+    NewTable,
+    /// The statement names a directory.
+    Nobody,
+}
+
 pub(crate) struct Staged {
     table: Arc<Table>,
-    table_id: Option<i64>,
+    owner: Owner,
     mode: Mode,
     /// That of the snapshot that the statement read.
     lease: ReadLease,
@@ -33,13 +47,8 @@ pub(crate) struct Staged {
 }
 
 impl Staged {
-    pub(super) fn new(
-        table: Arc<Table>,
-        table_id: Option<i64>,
-        mode: Mode,
-        lease: ReadLease,
-    ) -> Self {
-        Self { table, table_id, mode, lease, places: BTreeMap::new(), moved: Vec::new(), rows: 0 }
+    pub(super) fn new(table: Arc<Table>, owner: Owner, mode: Mode, lease: ReadLease) -> Self {
+        Self { table, owner, mode, lease, places: BTreeMap::new(), moved: Vec::new(), rows: 0 }
     }
 
     pub(super) fn add(&mut self, place: Arc<Place>, file: Option<StagedFile>) {
@@ -89,7 +98,7 @@ impl Staged {
     }
 
     async fn check_definitions(&self, transaction: &Transaction) -> Result<()> {
-        let Some(id) = self.table_id else { return Ok(()) };
+        let Owner::Table(id) = self.owner else { return Ok(()) };
         let name = &self.table.name;
         let same_table = transaction.table(name).await?.is_some_and(|now| {
             let then = &self.table;
@@ -136,8 +145,12 @@ impl Staged {
             transaction.delete(file).await?;
         }
         if matches!(self.mode, Mode::Overwrite) {
-            for (place, _) in self.places.values() {
-                transaction.clear(&place.directory, None).await?;
+            let homes = database_directories(transaction).await?;
+            for directory in self.directories() {
+                if homes.iter().any(|home| directory.contains(home)) {
+                    bail!(Invalid, "{directory} holds a database, and cannot be overwritten");
+                }
+                transaction.clear(directory, None).await?;
             }
         }
         Ok(())
@@ -145,7 +158,20 @@ impl Staged {
 
     async fn add_new(self, context: &Context, transaction: &mut Transaction) -> Result<()> {
         let mut partitions = Vec::new();
+        let counts = self.owner != Owner::Nobody
+            && !matches!(self.mode, Mode::Replace(_))
+            && context.flag("hive.stats.autogather");
         for (place, mut files) in self.places.into_values() {
+            // Files that were loaded as they are have no count.
+            let rows = place.rows.load(Ordering::Relaxed);
+            if counts && rows > 0 && !place.format.skips_lines() {
+                let extent = Extent::of(files.iter().map(StagedFile::size));
+                let written = Statistics { extent, rows: Some(rows), ..Statistics::default() };
+                let subject = Subject { table: &self.table, partition: Some(&place.partition) };
+                subject
+                    .note_insert(transaction, written, matches!(self.mode, Mode::Overwrite))
+                    .await?;
+            }
             files.sort_by(|a, b| a.name().cmp(b.name()));
             let count = files.len() + self.moved.len();
             context.monitor.log(format!("Loading {count} files into {}", place.directory));

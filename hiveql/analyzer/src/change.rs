@@ -9,9 +9,10 @@ use datafusion::catalog::TableProvider;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_window::row_number::row_number;
 use datafusion::logical_expr::expr::WindowFunction;
-use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlan, lit, when};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlan, Operator, lit, when};
 use skep_expr::Typed;
-use skep_model::{Column, Result, bail, error};
+use skep_model::{Column, DEFAULT_PARTITION, HiveVersion, Result, Table, bail, error};
 use skep_syntax::ast::{self, JoinConstraint, JoinKind, MergeAction};
 
 use crate::analyzer::Planner;
@@ -91,7 +92,7 @@ impl Analyzer<'_> {
             let touched = match (change, &rules(change)[..]) {
                 (_, []) => plan::filter(target.plan, vec![lit(false)])?,
                 (Change::Merge(merge), _) => {
-                    let (source, on) = (planner.source(&merge.source)?, merge.on.clone());
+                    let (source, on) = (planner.merge_source(merge)?, merge.on.clone());
                     planner.join(target, source, JoinKind::LeftSemi, &JoinConstraint::On(on))?.plan
                 }
                 (_, [rule, ..]) => planner.filter(target, rule.condition)?.plan,
@@ -141,11 +142,15 @@ impl Planner<'_> {
         Ok(rows)
     }
 
+    fn merge_source(&self, merge: &ast::Merge) -> Result<Rows> {
+        self.shared(self.source(&merge.source)?)
+    }
+
     /// Each old row beside its source row, and whether it has one.
     fn pair_with_source(&self, mut old: Rows, merge: &ast::Merge) -> Result<(Rows, Expr)> {
         let [id, found, copies] = ["row", "found", "copies"].map(|name| self.fresh_column(name));
         old.plan = plan::window(old.plan, vec![(row_number(), id.clone())])?;
-        let mut source = self.source(&merge.source)?;
+        let mut source = self.merge_source(merge)?;
         source.plan = plan::extend(source.plan, [(lit(true), found.clone())])?;
         let on = JoinConstraint::On(merge.on.clone());
         let mut pairs = self.join(old, source, JoinKind::Left, &on)?;
@@ -175,7 +180,11 @@ impl Planner<'_> {
         let mut values: Vec<_> = destination.table.all_columns().zip(old.values()).collect();
         for (number, rule) in (0..).zip(&rules) {
             let condition = rule.condition.map(|condition| binder.condition(condition));
-            choice = choice.when(condition.transpose()?.unwrap_or(lit(true)), lit(number));
+            let mut condition = condition.transpose()?.unwrap_or(lit(true));
+            if !matches!(change, Change::Merge(_)) {
+                condition = self.as_in_pruning(condition, &destination.table, old)?;
+            }
+            choice = choice.when(condition, lit(number));
             let applies = Expr::from(chosen.clone()).eq(lit(number));
             let Some(assignments) = rule.assignments else {
                 kept.push(Expr::Not(applies.into()));
@@ -196,8 +205,33 @@ impl Planner<'_> {
             }
         }
         let plan = self.attach_subqueries(input.plan, binder.take_subqueries())?;
+        let is_changed = Expr::from(chosen.clone()).gt_eq(lit(0));
         let plan = plan::extend(plan, [(choice.otherwise(lit(-1))?, chosen)])?;
-        destination.rows(plan::filter(plan, kept)?, values)
+        destination.rows(plan::filter(plan, kept)?, values, is_changed)
+    }
+
+    /// The default partition of a text column reads as its name, yet `IS NULL` selects it when
+    /// partitions are chosen. So it must select the same rows once their files are read.
+    fn as_in_pruning(&self, condition: Expr, table: &Table, old: &Scope) -> Result<Expr> {
+        let context = self.analyzer.context;
+        let keys: Vec<_> =
+            old.values().skip(table.columns.len()).take(table.partition_columns.len()).collect();
+        let default =
+            context.setting("hive.exec.default.partition.name").unwrap_or(DEFAULT_PARTITION);
+        let is_key = |column| keys.iter().any(|key| key.expr.try_as_col() == Some(column));
+        let by_name = |part: &Expr| match part {
+            Expr::IsNull(value) if keys.iter().any(|k| k.ty.is_text() && k.expr == **value) => {
+                Some(value.as_ref().clone().eq(Typed::string(default).expr))
+            }
+            _ => None,
+        };
+        let terms = split_conjunction(&condition).into_iter().map(|term| {
+            match context.version > HiveVersion::V2 && term.column_refs().into_iter().all(is_key) {
+                true => plan::replace(term.clone(), by_name),
+                false => Ok(term.clone()),
+            }
+        });
+        Ok(plan::chain(Operator::And, terms.collect::<Result<_>>()?).unwrap_or(lit(true)))
     }
 
     fn merge_inserts(&self, destination: &Destination, merge: &ast::Merge) -> Result<Option<Rows>> {
@@ -214,7 +248,7 @@ impl Planner<'_> {
             bail!(Invalid, "INSERT has {} values for {} columns", exprs.len(), columns.len());
         }
         let (source, target) =
-            (self.source(&merge.source)?, self.target(Change::Merge(merge), None)?);
+            (self.merge_source(merge)?, self.target(Change::Merge(merge), None)?);
         let on = JoinConstraint::On(merge.on.clone());
         let unmatched = self.join(source, target, JoinKind::LeftAnti, &on)?;
         let unmatched = self.filter(unmatched, condition.as_ref())?;
@@ -229,7 +263,7 @@ impl Planner<'_> {
             })
             .collect::<Result<_>>()?;
         let plan = self.attach_subqueries(unmatched.plan, binder.take_subqueries())?;
-        destination.rows(plan, values).map(Some)
+        destination.rows(plan, values, lit(true)).map(Some)
     }
 }
 

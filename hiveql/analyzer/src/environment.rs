@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::ScalarUDF;
+use datafusion::logical_expr::{LogicalPlan, ScalarUDF};
 use skep_model::{Column, HiveType, Result, Table, TableName};
 use skep_syntax::ast;
 
@@ -59,6 +59,11 @@ pub trait Environment {
     /// `database` is that of unqualified names.
     fn sql_macro(&self, _name: &str, _database: &str) -> Result<Option<Arc<Macro>>> {
         Ok(None)
+    }
+
+    /// A table that keeps the rows of a statement's one shared source, if they are to be kept.
+    fn share(&self, _source: &LogicalPlan) -> Option<Arc<dyn TableProvider>> {
+        None
     }
 
     fn constraints(&self, _table: &Table) -> Result<Constraints> {

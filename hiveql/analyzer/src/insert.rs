@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, lit};
 use skep_expr::Typed;
-use skep_model::{Column, Error, HiveType, Result, Table, bail, error};
+use skep_model::{Column, Error, HiveType, HiveVersion, Result, Table, bail, error};
 use skep_syntax::ast::{self, ExprKind, Literal};
 
 use crate::analyzer::Planner;
@@ -37,7 +38,13 @@ impl Analyzer<'_> {
     /// One result for each branch of the statement.
     pub fn insert(&self, insert: &ast::Insert) -> Result<Vec<AnalyzedInsert>> {
         self.planner().with(&insert.with, |planner| {
-            let shared = insert.from.as_ref().map(|from| planner.from(Some(from))).transpose()?;
+            let shared = match &insert.from {
+                Some(from) if insert.branches.len() > 1 => {
+                    Some(planner.shared(planner.from(Some(from))?)?)
+                }
+                Some(from) => Some(planner.from(Some(from))?),
+                None => None,
+            };
             insert.branches.iter().map(|branch| planner.insert(branch, shared.as_ref())).collect()
         })
     }
@@ -97,17 +104,7 @@ impl<'a> Planner<'a> {
 impl Destination<'_> {
     fn insert(&self, branch: &ast::InsertBranch, shared: Option<&Rows>) -> Result<(Target, Rows)> {
         let fixed = self.static_partition(&branch.partition)?;
-        let dynamic = &self.table.partition_columns[fixed.len()..];
-        let mut given = self.listed_columns(&branch.columns, fixed.len())?;
-        // Those that PARTITION names are selected last, whether or not the column list has them.
-        for (name, _) in branch.partition.iter().filter(|(_, value)| value.is_none()) {
-            let column = dynamic.iter().find(|column| column.name == name.name);
-            given.extend(column.filter(|column| !given.contains(column)));
-        }
-        if let Some(missing) = dynamic.iter().find(|column| !given.contains(column)) {
-            bail!(Invalid, "partition column {} is given no value", missing.name);
-        }
-
+        let given = self.listed_columns(&branch.columns, fixed.len())?;
         let rows = match &branch.query.body {
             ast::QueryBody::Values(rows) => self.values(rows, &given, &branch.query)?,
             _ => self.planner.branch_rows(branch, shared)?,
@@ -124,26 +121,43 @@ impl Destination<'_> {
         let fixed_count = fixed.len();
         let values = given.into_iter().zip(rows.scope.values());
         let values = values.chain(self.table.partition_columns.iter().zip(fixed)).collect();
-        let mut row = self.row(values)?;
+        let mut row = self.row(values, lit(true))?;
         row.drain(self.table.columns.len()..self.table.columns.len() + fixed_count);
         let target = Target::Table { table: self.table.clone(), static_values };
         Ok((target, self.planner.output(rows.plan, row)?))
     }
 
-    /// Each cell is converted to its column's type by itself, so rows may differ in type.
+    /// Each cell is converted to its column's type, so rows may differ in type.
     fn values(
         &self,
         rows: &[Vec<ast::SelectItem>],
         columns: &[&Column],
         query: &ast::Query,
     ) -> Result<Rows> {
-        let cells = self.planner.cells(rows, columns.len(), |index, expr| {
-            let column = columns[index];
-            self.planner.expect_parameter(expr, &column.ty);
-            self.convert(column, self.or_default(column, expr, |e| self.planner.expression(e, []))?)
+        let mut cells = self.planner.cells(rows, columns.len(), |index, expr| {
+            self.planner.expect_parameter(expr, &columns[index].ty);
+            self.or_default(columns[index], expr, |e| self.planner.expression(e, []))
         })?;
+        for (index, column) in columns.iter().enumerate() {
+            let common = self.common_number(cells.iter().map(|row| &row[index].ty));
+            for (row, items) in cells.iter_mut().zip(rows) {
+                let cell = row[index].clone();
+                let cell = self.planner.assign(cell, common.as_ref().unwrap_or(&row[index].ty))?;
+                row[index] =
+                    self.convert(column, cell).map_err(|e| e.at(items[index].expr.position))?;
+            }
+        }
         let columns: Vec<_> = columns.iter().copied().cloned().collect();
         self.planner.order_rows(self.planner.constant_rows(&columns, cells)?, query, Placement::Top)
+    }
+
+    /// From Hive 3 on, a column of numbers in VALUES first gets one type: 1 beside 2.5 is 1.0.
+    fn common_number<'t>(&self, types: impl Iterator<Item = &'t HiveType>) -> Option<HiveType> {
+        let mut types = types.filter(|ty| **ty != HiveType::Void);
+        let common = types.try_fold(HiveType::Void, |common, ty| {
+            skep_expr::common_type(&common, ty).filter(|_| ty.is_numeric())
+        });
+        common.filter(|_| self.planner.analyzer.context.version > HiveVersion::V2)
     }
 
     /// The columns of `INSERT INTO t (a, b)`, or without a list all that have no static value.
@@ -198,13 +212,15 @@ impl Destination<'_> {
     }
 
     fn partition_value(&self, column: &Column, expr: &ast::Expr) -> Result<Typed> {
+        let is_checked = self.planner.analyzer.context.flag("hive.typecheck.on.insert", true);
         let written = match &expr.kind {
-            // `hr=08` is the partition 08, not 8.
-            ExprKind::Literal(Literal::Number(digits)) if column.ty.is_text() => {
-                Typed::string(digits)
-            }
+            // Otherwise `hr=08` is the partition 8, even in a text column.
+            ExprKind::Literal(Literal::Number(digits)) if !is_checked => Typed::string(digits),
             _ => self.planner.expression(expr, [])?.folded(),
         };
+        if !is_checked {
+            return Ok(written);
+        }
         let text = self.printed(&written)?;
         let value = self.convert(column, written)?.folded();
         if let (Some(text), Some(true)) = (text, value.as_literal().map(ScalarValue::is_null))
@@ -256,13 +272,14 @@ impl Destination<'_> {
     }
 
     pub fn convert(&self, column: &Column, value: Typed) -> Result<Typed> {
-        let converted = self.planner.assign(value, &column.ty);
+        let converted = check_field_order(&value.ty, &column.ty)
+            .and_then(|()| self.planner.assign(value, &column.ty));
         converted.map_err(|error| error.context(format_args!("column {}", column.name)))
     }
 
     /// A value for every column of the table, converted, with defaults filled in and constraints
-    /// checked.
-    pub fn row(&self, given: Vec<(&Column, Typed)>) -> Result<Vec<ScopeColumn>> {
+    /// checked on the rows for which `is_new` holds.
+    fn row(&self, given: Vec<(&Column, Typed)>, is_new: Expr) -> Result<Vec<ScopeColumn>> {
         let mut row = Vec::new();
         for column in self.table.all_columns() {
             let value = match given.iter().find(|(known, _)| known.name == column.name) {
@@ -275,13 +292,35 @@ impl Destination<'_> {
         for (name, check) in &self.constraints.checks {
             let holds = skep_expr::condition(self.stored_expression(check, values.clone())?)?;
             let message = format!("a row breaks constraint {name} of {}", self.table.name);
-            row[0].value = guard(row[0].value.clone(), holds.expr.is_false(), message);
+            let is_broken = holds.expr.is_false().and(is_new.clone());
+            row[0].value = guard(row[0].value.clone(), is_broken, message);
         }
         Ok(row)
     }
 
     /// A plan of [`Self::row`].
-    pub fn rows(&self, input: Plan, given: Vec<(&Column, Typed)>) -> Result<Rows> {
-        self.planner.output(input, self.row(given)?)
+    pub fn rows(&self, input: Plan, given: Vec<(&Column, Typed)>, is_new: Expr) -> Result<Rows> {
+        self.planner.output(input, self.row(given, is_new)?)
+    }
+}
+
+/// Structs convert by position, which would quietly swap fields that are named in another order.
+fn check_field_order(from: &HiveType, to: &HiveType) -> Result<()> {
+    match (from, to) {
+        (HiveType::Array(from), HiveType::Array(to))
+        | (HiveType::Map(_, from), HiveType::Map(_, to)) => check_field_order(from, to),
+        (HiveType::Struct(given), HiveType::Struct(wanted)) if from != to => {
+            for ((name, ty), (expected, expected_ty)) in given.iter().zip(wanted) {
+                if name != expected && wanted.iter().any(|(other, _)| other == name) {
+                    bail!(
+                        TypeMismatch,
+                        "cannot convert {from} to {to}: field {name} is out of place"
+                    );
+                }
+                check_field_order(ty, expected_ty)?;
+            }
+            Ok(())
+        }
+        _ => Ok(()),
     }
 }

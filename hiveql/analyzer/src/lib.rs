@@ -25,6 +25,7 @@ mod query;
 mod scope;
 mod select;
 mod set_operation;
+mod shared;
 mod subquery;
 mod values;
 

@@ -1,7 +1,10 @@
 //! Reading what was written under one schema as another.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
+use skep_expr::time::{civil_from_days, split_days};
 use skep_expr::{Options, cast_array};
 use skep_model::{Error, HiveType, Result, UNION_TAG, error};
 
@@ -43,7 +46,7 @@ pub(crate) fn mismatch(stored: impl std::fmt::Display, to: &HiveType) -> Error {
     error!(TypeMismatch, "stored values of type {stored} cannot be read as {to}")
 }
 
-/// `array`, which holds a Hive type, as `to`.
+/// `array`, which holds a Hive type, as `to`. This is a SerDe's way, which is CAST's.
 pub(crate) fn convert(
     array: ArrayRef,
     from: &HiveType,
@@ -54,9 +57,30 @@ pub(crate) fn convert(
     if from == to {
         return Ok(array);
     }
-    reshape(&array, to, matching, &|leaf, to| convert_leaf(leaf, to, options))
+    let mut options = *options;
+    options.rules.timestamp_casts_wrap = true;
+    reshape(&array, to, matching, &|leaf, to| match HiveType::from_arrow(leaf.data_type())? {
+        from if from.is_numeric() && *to == HiveType::Timestamp => {
+            to_timestamp(leaf, &from, &options)
+        }
+        from => cast_array(leaf, &from, to, &options),
+    })
 }
 
+fn to_timestamp(numbers: &ArrayRef, from: &HiveType, options: &Options) -> Result<ArrayRef> {
+    // Java takes such a double for the least long, whose milliseconds wrap round to 0.
+    let wrapped = |it: f64| if it.is_finite() && it <= i64::MIN as f64 { 0.0 } else { it };
+    let numbers = match numbers.as_primitive_opt::<Float64Type>() {
+        Some(doubles) => Arc::new(doubles.unary::<_, Float64Type>(wrapped)),
+        None => numbers.clone(),
+    };
+    let times = cast_array(&numbers, from, &HiveType::Timestamp, options)?;
+    let is_printable = |nanos: &i128| civil_from_days(split_days(*nanos).0).0 <= 9999;
+    let times = times.as_primitive::<Decimal128Type>().iter().map(|it| it.filter(is_printable));
+    Ok(arrays::primitives::<Decimal128Type>(&HiveType::Timestamp, times))
+}
+
+/// The way of the formats that record their types.
 pub(crate) fn convert_leaf(array: &ArrayRef, to: &HiveType, options: &Options) -> Result<ArrayRef> {
     let from = HiveType::from_arrow(array.data_type())?;
     let is_binary_number = from.is_integer() || matches!(from, HiveType::Float | HiveType::Double);
@@ -64,7 +88,9 @@ pub(crate) fn convert_leaf(array: &ArrayRef, to: &HiveType, options: &Options) -
         // A stored number that does not fit is NULL, where CAST would wrap.
         return Ok(arrow::compute::cast(array, &to.to_arrow())?);
     }
-    if from == *to { Ok(array.clone()) } else { cast_array(array, &from, to, options) }
+    let mut options = *options;
+    options.rules.padded_decimal_text = false;
+    cast_array(array, &from, to, &options)
 }
 
 /// Rebuilds the nesting of `array` as `to` has it, and leaves the rest to `leaf`.

@@ -181,6 +181,18 @@ impl Format {
         Ok(FileWriter::new(encoder, Column::schema(self.settings.columns.iter())))
     }
 
+    /// Whether reading skips a header or a footer. As in Hive, writing adds none.
+    pub fn skips_lines(&self) -> bool {
+        let skips = |key| matches!(self.settings.number::<usize>(key), Ok(Some(1..)));
+        self.name() == "text"
+            && (skips("skip.header.line.count") || skips("skip.footer.line.count"))
+    }
+
+    /// Whether a file says which columns it has, so that its partition's are not needed.
+    pub fn is_self_describing(&self) -> bool {
+        matches!(self.name(), "orc" | "parquet" | "avro")
+    }
+
     /// What a written file's name must end with, such as `.gz`. As in Hive, it is often empty.
     pub fn extension(&self) -> &'static str {
         self.container().map_or("", |container| container.extension())

@@ -1,6 +1,6 @@
 //! ALTER.
 
-use skep_model::Result;
+use skep_model::{Properties, Result};
 
 use super::Parser;
 use super::expr::Precedence;
@@ -86,7 +86,7 @@ impl Parser<'_> {
     fn table_action(&mut self, partition: &mut PartitionSpec) -> Result<AlterTable> {
         self.refuse(
             "ALTER TABLE ... ",
-            &["enable", "disable", "execute", "convert", "create", "set partition spec"],
+            &["enable", "disable", "execute", "convert to iceberg", "create", "set partition spec"],
         )?;
         let plain_actions = [
             ("not clustered", AlterTable::SetBuckets(None)),
@@ -107,6 +107,13 @@ impl Parser<'_> {
             "update" => self.update_action()?,
             "change" => self.change_column()?,
             "compact" => self.compact()?,
+            "convert" => {
+                self.expect("to acid")?;
+                let acid = [("transactional", "true"), ("transactional_properties", "default")];
+                let mut properties: Properties = acid.map(|(k, v)| (k.into(), v.into())).into();
+                properties.extend(self.table_properties()?);
+                AlterTable::SetProperties(properties)
+            }
             "rename" => {
                 self.expect("to")?;
                 match partition.is_empty() {
@@ -190,7 +197,7 @@ impl Parser<'_> {
             _ => return Err(self.expected("a comparison, such as = or <")),
         };
         self.advance();
-        Ok(PartitionFilter { column, op, value: self.expr_above(Precedence::Comparison)? })
+        Ok(PartitionFilter { column, op, value: self.partition_value()? })
     }
 
     fn set_action(&mut self) -> Result<AlterTable> {

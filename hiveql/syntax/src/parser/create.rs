@@ -125,7 +125,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn table_properties(&mut self) -> Result<Properties> {
+    pub(super) fn table_properties(&mut self) -> Result<Properties> {
         Ok(self.after("tblproperties", Self::properties)?.unwrap_or_default())
     }
 

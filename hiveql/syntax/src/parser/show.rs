@@ -104,10 +104,16 @@ impl Parser<'_> {
         if formatted {
             return Err(self.expected("INDEXES ON"));
         }
+        if self.eat("compactions") {
+            // There are none, whatever the clauses would select.
+            while !self.at_end() {
+                self.advance();
+            }
+            return Ok(Some(Show::Compactions));
+        }
         Ok(self.choose(&[
             ("extensions", Show::Extensions),
             ("bindings", Show::Bindings),
-            ("compactions", Show::Compactions),
             ("transactions", Show::Transactions),
         ]))
     }

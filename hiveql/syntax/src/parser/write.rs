@@ -3,9 +3,10 @@
 use skep_model::{Result, error};
 
 use super::Parser;
+use super::expr::Precedence;
 use crate::ast::{
-    Cte, Delete, Directory, Expr, FromClause, Ident, Insert, InsertBranch, InsertTarget, Load,
-    Merge, MergeAction, MergeClause, PartitionSpec, Update,
+    Cte, Delete, Directory, Expr, ExprKind, FromClause, Ident, Insert, InsertBranch, InsertTarget,
+    Load, Merge, MergeAction, MergeClause, PartitionSpec, Update,
 };
 
 impl Parser<'_> {
@@ -61,9 +62,20 @@ impl Parser<'_> {
         self.advance();
         self.parenthesized_list(|parser| {
             let column = parser.identifier()?;
-            let value = parser.eat_any(&["=", "=="]).then(|| parser.expr());
+            let value = parser.eat_any(&["=", "=="]).then(|| parser.partition_value());
             Ok((column, value.transpose()?))
         })
+    }
+
+    /// Arithmetic is refused, or a date that lacks its quotes would name the partition 1993.
+    pub(super) fn partition_value(&mut self) -> Result<Expr> {
+        let position = self.position();
+        let value = self.expr_above(Precedence::Comparison)?;
+        if matches!(value.kind, ExprKind::Binary(..)) {
+            let error = error!(Syntax, "a partition value cannot have an operator").at(position);
+            return Err(error.with_hint("put it in quotes"));
+        }
+        Ok(value)
     }
 
     pub(super) fn required_partition_spec(&mut self) -> Result<PartitionSpec> {

@@ -82,14 +82,10 @@ impl Container for TextFile {
         let codec = Codec::of_output(&self.settings.context)?;
         let ending = vec![separator(self.settings.property("line.delim"), b'\n')];
         let ending = self.delimiter.clone().unwrap_or(ending);
-        // Lines stand in for the header and footer, or reading would skip rows.
-        let [header, footer] = [self.header_lines, self.footer_lines]
-            .map(|count| crate::file::check_length(count).map(|count| ending.repeat(count)));
         Ok(Box::new(TextEncoder {
             serde: self.serde.clone(),
             compressor: codec.map(Codec::compressor).transpose()?,
-            pending: header?,
-            footer: footer?,
+            pending: Vec::new(),
             ending,
         }))
     }
@@ -126,7 +122,6 @@ struct TextEncoder {
     compressor: Option<Compressor>,
     ending: Vec<u8>,
     pending: Vec<u8>,
-    footer: Vec<u8>,
 }
 
 impl TextEncoder {
@@ -151,8 +146,6 @@ impl Encoder for TextEncoder {
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        self.pending.append(&mut self.footer);
-        self.emit(out)?;
         self.compressor.take().map_or(Ok(()), |compressor| compressor.finish(out))
     }
 

@@ -7,6 +7,7 @@
 pub(crate) mod acid;
 mod column_reader;
 mod column_writer;
+mod conversion;
 mod reader;
 mod runs;
 mod statistics;

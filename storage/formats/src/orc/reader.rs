@@ -12,10 +12,11 @@ use skep_model::{Column, Result};
 
 use super::acid::{self, Changes, Events};
 use super::column_reader::{ColumnReader, RowIndexes, Stripe, Times};
+use super::conversion::convert;
 use super::statistics;
 use super::tail::{Node, Tail};
 use crate::arrays::spread;
-use crate::evolution::{Matching, convert};
+use crate::evolution::Matching;
 use crate::file::File;
 use crate::scan::{Decoder, Request};
 use crate::settings::Settings;

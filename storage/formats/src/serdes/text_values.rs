@@ -67,7 +67,10 @@ impl TextValues {
             }
             HiveType::Binary => arrays::binaries(cells.iter().map(|it| Some(self.binary((*it)?))))?,
             HiveType::Date => parsed!(Date32Type, |text| parse::date(text, rules)),
-            HiveType::Timestamp => parsed!(Decimal128Type, |text| parse::timestamp(text, rules)),
+            HiveType::Timestamp => parsed!(Decimal128Type, |text| {
+                // Unlike CAST, a SerDe takes no date alone.
+                parse::timestamp(text, rules).filter(|_| text.len() >= 19 || text.contains(&b':'))
+            }),
             HiveType::TimestampLocalTz => {
                 parsed!(Decimal128Type, |text| parse::timestamp_local_tz(text, zone))
             }

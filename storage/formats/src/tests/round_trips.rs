@@ -54,7 +54,6 @@ fn for_text(generator: &mut Generator) {
 #[test]
 fn delimited_text() {
     check(&text("textfile"), for_text);
-    check(&text("textfile").with("skip.header.line.count", "2"), for_text);
     check(&text("textfile").with("skip.footer.line.count", "3"), for_text);
 }
 
