@@ -55,8 +55,10 @@ def print_times(name: str, *times: float) -> None:
 @contextlib.contextmanager
 def hs2_client(server: Server) -> Iterator[Engine]:
     login = {"user": "admin", "password": server.password, "auth_mechanism": "PLAIN"}
-    with connect("127.0.0.1", server.hs2_port, **login) as connection:
-        cursor = connection.cursor(convert_types=False)
+    with (
+        connect("127.0.0.1", server.hs2_port, **login) as connection,
+        connection.cursor(convert_types=False) as cursor,
+    ):
 
         def run(sql: str) -> Rows:
             cursor.execute(sql)

@@ -4,6 +4,7 @@
 //! absolute and normal: no `.`, `..`, doubled or trailing slash. Every entry's parent exists and
 //! is a directory.
 
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -111,6 +112,15 @@ impl Snapshot {
         Ok(self.rows(query_as(sql).bind(path)).await?.into_iter().map(entry).collect())
     }
 
+    /// The names alone, in any order, which is much quicker for a large directory.
+    pub async fn child_names(&self, path: &str) -> Result<HashSet<String>> {
+        let sql = "SELECT string_agg(substr(path, length(rtrim($1, '/')) + 2), '/') \
+            FROM entries WHERE parent = $1";
+        let row: Option<(Option<String>,)> = self.row(query_as(sql).bind(path)).await?;
+        let names = row.and_then(|(names,)| names).unwrap_or_default();
+        Ok(names.split_terminator('/').map(str::to_owned).collect())
+    }
+
     /// For each path, its entry and all beneath it, by path. Empty where there is none.
     pub async fn trees(&self, paths: &[&str]) -> Result<Vec<Arc<[Entry]>>> {
         let memo = self.cache.as_ref().map(|cache| &cache.trees);
@@ -172,19 +182,31 @@ impl Transaction {
         self.any_since(select_changes!("outside_changes"), path, generation).await
     }
 
-    /// Makes a directory and those above it, unless they exist.
-    pub async fn create_directories(&self, path: &str, owner: &str) -> Result<()> {
-        let mut missing = Vec::new();
-        let mut nearest = path;
-        while !nearest.is_empty() {
-            match self.entry(nearest).await? {
-                Some(Entry { file: None, .. }) => break,
-                Some(_) => bail!(AlreadyExists, "{nearest} is a file, not a directory"),
-                None => missing.push((nearest, None)),
+    /// Makes directories and those above them, unless they exist.
+    pub async fn create_directories(&self, paths: &[&str], owner: &str) -> Result<()> {
+        let mut missing = BTreeSet::new();
+        for mut path in paths.iter().copied() {
+            while !path.is_empty() && missing.insert(path) {
+                path = split_path(path).0;
             }
-            nearest = split_path(nearest).0;
         }
-        self.insert_entries(nearest, &missing, owner).await
+        for chunk in Vec::from_iter(missing.clone()).chunks(ROWS_PER_STATEMENT) {
+            let mut sql = QueryBuilder::new("SELECT path, file_id FROM entries WHERE path IN ");
+            sql.push_tuples(chunk, |mut row, path| _ = row.push_bind(path));
+            for (path, file) in self.rows::<(String, Option<String>)>(sql.build_query_as()).await? {
+                if file.is_some() {
+                    bail!(AlreadyExists, "{path} is a file, not a directory");
+                }
+                missing.remove(path.as_str());
+            }
+        }
+        let entries: Vec<_> = missing.iter().map(|&path| (path, None)).collect();
+        self.insert_entries(&entries, owner).await?;
+        let parents: BTreeSet<_> = missing.iter().map(|path| split_path(path).0).collect();
+        for parent in parents.difference(&missing) {
+            self.touch(parent).await?;
+        }
+        Ok(())
     }
 
     /// Puts files, given by their paths, in a directory that exists and has none of those names.
@@ -195,7 +217,8 @@ impl Transaction {
         owner: &str,
     ) -> Result<()> {
         let entries: Vec<_> = files.iter().map(|&(path, file)| (path, Some(file))).collect();
-        self.insert_entries(directory, &entries, owner).await
+        self.insert_entries(&entries, owner).await?;
+        if files.is_empty() { Ok(()) } else { self.touch(directory).await }
     }
 
     /// Moves an entry and all beneath it to a free path in an existing directory outside itself.
@@ -248,13 +271,9 @@ impl Transaction {
 
     async fn insert_entries(
         &self,
-        beneath: &str,
         entries: &[(&str, Option<&StoredFile>)],
         owner: &str,
     ) -> Result<()> {
-        if entries.is_empty() {
-            return Ok(());
-        }
         for chunk in entries.chunks(ROWS_PER_STATEMENT) {
             let mut sql = QueryBuilder::new("INSERT INTO entries ");
             sql.push_values(chunk, |mut row, &(path, file)| {
@@ -266,7 +285,7 @@ impl Transaction {
             });
             self.execute(sql.build()).await?;
         }
-        self.touch(beneath).await
+        Ok(())
     }
 
     async fn touch(&self, directory: &str) -> Result<()> {

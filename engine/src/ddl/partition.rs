@@ -1,10 +1,10 @@
 //! Adding, dropping, renaming and exchanging partitions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use skep_fs::Location;
 use skep_metastore::PartitionValues;
-use skep_model::{Column, Partition, Result, Table, TableKind, bail, error};
+use skep_model::{Column, Error, Partition, Result, Table, TableKind, bail, error};
 use skep_syntax::ast::{ObjectName, PartitionFilter, PartitionSpec};
 
 use super::selection::{Selection, typed_value};
@@ -37,11 +37,15 @@ impl Edit<'_> {
         table: &Table,
         values: &[Option<String>],
     ) -> Result<()> {
-        if self.transaction.partition(&table.name, values).await?.is_some() {
-            let name = self.partition_name(table, values);
-            bail!(AlreadyExists, "Partition {name} of {} already exists", table.name);
+        match self.transaction.partition(&table.name, values).await? {
+            Some(_) => Err(self.partition_exists(table, values)),
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    fn partition_exists(&self, table: &Table, values: &[Option<String>]) -> Error {
+        let name = self.partition_name(table, values);
+        error!(AlreadyExists, "Partition {name} of {} already exists", table.name)
     }
 
     pub(super) async fn add_partitions(
@@ -50,22 +54,30 @@ impl Edit<'_> {
         specs: &[(PartitionSpec, Option<String>)],
         if_not_exists: bool,
     ) -> Result<()> {
-        for (spec, location) in specs {
-            let values = Selection::of(self.context, table, spec)?.values()?;
-            if if_not_exists && self.transaction.partition(&table.name, &values).await?.is_some() {
-                continue;
+        let values =
+            specs.iter().map(|(spec, _)| Selection::of(self.context, table, spec)?.values());
+        let values = values.collect::<Result<Vec<_>>>()?;
+        let existing = self.transaction.partitions_by_values(&table.name, &values).await?;
+        let mut taken: HashSet<_> =
+            existing.into_iter().map(|partition| partition.values).collect();
+        let mut added = Vec::new();
+        for (values, (_, location)) in values.into_iter().zip(specs) {
+            if !taken.insert(values.clone()) {
+                if if_not_exists {
+                    continue;
+                }
+                return Err(self.partition_exists(table, &values));
             }
-            self.check_is_new(table, &values).await?;
             let mut partition = self.new_partition(table, values)?;
             if let Some(text) = location {
                 partition.location = self.partition_location(table, text)?.into();
             }
-            if !table.is_view() {
-                self.transaction.mkdir(&partition.location.parse()?).await?;
-            }
-            self.transaction.put_partitions(&table.name, &[partition]).await?;
+            added.push(partition);
         }
-        Ok(())
+        if !table.is_view() {
+            self.transaction.mkdirs(&directories(&added)?).await?;
+        }
+        self.transaction.put_partitions(&table.name, &added).await
     }
 
     /// As in Hive, a relative LOCATION of a partition starts at its table's directory.

@@ -52,12 +52,20 @@ impl Transaction {
 
     /// Makes a directory and those above it, unless they exist.
     pub async fn mkdir(&mut self, directory: &Location) -> Result<()> {
-        directory.check()?;
-        if directory.is_outside() {
-            let directory = directory.clone();
-            return self.plan(move |plan, view| plan.mkdir(view, &directory)).await;
+        self.mkdirs(std::slice::from_ref(directory)).await
+    }
+
+    /// [`Self::mkdir`] for many directories at once.
+    pub async fn mkdirs(&mut self, directories: &[Location]) -> Result<()> {
+        directories.iter().try_for_each(Location::check)?;
+        let (outside, inside): (Vec<_>, Vec<_>) = directories.iter().partition(|d| d.is_outside());
+        if !outside.is_empty() {
+            let outside: Vec<_> = outside.into_iter().cloned().collect();
+            self.plan(move |plan, view| outside.iter().try_for_each(|d| plan.mkdir(view, d)))
+                .await?;
         }
-        self.catalog.create_directories(directory.path(), &self.user).await
+        let paths: Vec<_> = inside.into_iter().map(Location::path).collect();
+        self.catalog.create_directories(&paths, &self.user).await
     }
 
     /// Puts files in a directory, which is made if need be, and tells where each went. A name
@@ -205,8 +213,7 @@ impl Transaction {
             let directory = directory.clone();
             self.plan(move |plan, view| plan.names(view, &directory)).await?
         } else {
-            let children = self.children(directory.path()).await?;
-            children.iter().map(|child| split_path(&child.path).1.to_owned()).collect()
+            self.child_names(directory.path()).await?
         };
         Ok(FreeNames { taken, copies: HashMap::new() })
     }
