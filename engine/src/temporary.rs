@@ -115,6 +115,7 @@ async fn drop_databases(fs: &FileSystem, has_ended: impl Fn(&str) -> bool) -> Re
             continue;
         }
         for table in transaction.tables(&database.name).await? {
+            crate::ddl::statistics::forget_all(&transaction, &table).await?;
             transaction.drop_table(&table.name).await?;
             if let (TableKind::Managed, Some(location)) = (&table.kind, &table.location) {
                 transaction.delete(&location.parse()?).await?;

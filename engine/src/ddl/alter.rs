@@ -1,6 +1,9 @@
 //! ALTER TABLE and ALTER VIEW.
 
-use skep_model::{Partition, Properties, Result, StorageFormat, Table, TableKind, bail, error};
+use skep_formats::Format;
+use skep_model::{
+    ErrorKind, Partition, Properties, Result, StorageFormat, Table, TableKind, bail, error,
+};
 use skep_syntax::ast::{AlterTable, ObjectName, PartitionSpec};
 
 use super::define::{
@@ -8,7 +11,7 @@ use super::define::{
     is_orc,
 };
 use super::selection::Selection;
-use super::statistics::Subject;
+use super::statistics::{COMPUTED_PROPERTIES, Subject};
 use super::{Edit, columns, constraint, rewrite, table};
 use crate::context::Context;
 
@@ -210,7 +213,8 @@ impl Edit<'_> {
         match action {
             AlterTable::SetProperties(properties) => table.properties.extend(properties.clone()),
             AlterTable::UnsetProperties { keys, if_exists } => {
-                remove_keys(&mut table.properties, keys, *if_exists)?;
+                let stored = keys.iter().filter(|key| !COMPUTED_PROPERTIES.contains(&key.as_str()));
+                remove_keys(&mut table.properties, stored, *if_exists)?;
             }
             _ => {}
         }
@@ -234,6 +238,7 @@ impl Edit<'_> {
         let mut format = old.clone();
         match action {
             AlterTable::SetSerde { class, properties } => {
+                check_serde_exists(self.context, class)?;
                 format.serde = class.clone();
                 format.serde_properties.extend(properties.clone());
             }
@@ -258,7 +263,21 @@ impl Edit<'_> {
     }
 }
 
-fn remove_keys(properties: &mut Properties, keys: &[String], if_exists: bool) -> Result<()> {
+/// It need not suit the table's files yet: SET FILEFORMAT may follow.
+fn check_serde_exists(context: &Context, class: &str) -> Result<()> {
+    let text = skep_formats::stored_as("textfile", &context.query)?;
+    let storage = StorageFormat { serde: class.into(), ..text };
+    match Format::resolve(&storage, &Properties::new(), &[], &context.query) {
+        Err(error) if error.kind == ErrorKind::Unsupported => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn remove_keys<'a>(
+    properties: &mut Properties,
+    keys: impl IntoIterator<Item = &'a String>,
+    if_exists: bool,
+) -> Result<()> {
     for key in keys {
         if properties.remove(key).is_none() && !if_exists {
             bail!(NotFound, "There is no property {key}");

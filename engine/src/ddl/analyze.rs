@@ -10,7 +10,7 @@ use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use datafusion::logical_expr::{Accumulator, LogicalPlanBuilder};
 use futures::TryStreamExt;
 use skep_expr::{Options, print};
-use skep_model::{Column, HiveType, Properties, Result, Table, error};
+use skep_model::{Column, HiveType, Properties, Result, Table};
 use skep_syntax::ast::{Ident, ObjectName, PartitionSpec};
 
 use super::Edit;
@@ -34,7 +34,7 @@ pub(super) async fn run(
     let table = context.table(&snapshot, name).await?;
     let whole = whole_table(&table).map_err(|error| error.at(name.position))?;
     let indexes = analyzed_columns(&table, columns)?;
-    let partitions = Selection::of(context, &table, spec)?.existing(&snapshot).await?;
+    let partitions = Selection::of(context, &table, spec)?.any(&snapshot).await?;
     let is_whole = partitions.len() == snapshot.partition_values(&table.name).await?.len();
 
     let new_summary = || Summary::new(indexes.iter().map(|index| &table.columns[*index]));
@@ -71,17 +71,15 @@ pub(super) async fn run(
 }
 
 fn analyzed_columns(table: &Table, names: Option<&[Ident]>) -> Result<Vec<usize>> {
-    let is_primitive = |index: &usize| !table.columns[*index].ty.is_nested();
     let index_of = |Ident { name, position }: &Ident| {
-        let index = column_index(&table.columns, name).map_err(|error| error.at(*position))?;
-        let nested = || error!(Invalid, "Column {name} is of a nested type, and has no statistics");
-        Some(index).filter(is_primitive).ok_or_else(|| nested().at(*position))
+        column_index(&table.columns, name).map_err(|error| error.at(*position))
     };
     let indexes: BTreeSet<_> = match names {
-        Some([]) => (0..table.columns.len()).filter(is_primitive).collect(),
+        Some([]) => (0..table.columns.len()).collect(),
         names => names.unwrap_or_default().iter().map(index_of).collect::<Result<_>>()?,
     };
-    Ok(indexes.into_iter().collect())
+    // As in Hive, nested types have no statistics.
+    Ok(indexes.into_iter().filter(|index| !table.columns[*index].ty.is_nested()).collect())
 }
 
 struct Summary<'a> {

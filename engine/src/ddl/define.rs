@@ -193,12 +193,23 @@ fn take_query_columns(table: &mut Table, create: &CreateTable, columns: &[Column
         let error = error!(Invalid, "Column {} would be of type {}", column.name, column.ty);
         return Err(error.with_hint("CAST the NULL to a type"));
     }
-    table.columns = columns.to_vec();
+    table.columns = with_distinct_names(columns.to_vec());
     for Ident { name, position } in &create.partition_names {
         let index = column_index(&table.columns, name).map_err(|error| error.at(*position))?;
         table.partition_columns.push(table.columns.remove(index));
     }
     Ok(())
+}
+
+/// A name such as `_c1` that a query gives twice, once by an alias, becomes `_c10` the second time.
+pub(super) fn with_distinct_names(mut columns: Vec<Column>) -> Vec<Column> {
+    let mut seen = std::collections::HashSet::new();
+    for column in columns.iter_mut().filter(|column| column.name.starts_with("_c")) {
+        while !seen.insert(column.name.clone()) {
+            column.name.push('0');
+        }
+    }
+    columns
 }
 
 fn holds_void(ty: &HiveType) -> bool {

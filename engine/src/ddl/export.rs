@@ -12,6 +12,7 @@ use skep_syntax::ast::{Import, ObjectName, PartitionSpec};
 use super::define::{EXTERNAL, PURGE, apply_serde, blank_table, check_table, default_location};
 use super::partition::same_columns;
 use super::selection::Selection;
+use super::statistics::COMPUTED_PROPERTIES;
 use super::table::directory;
 use super::{Edit, create_table, export_format, find_database};
 use crate::context::Context;
@@ -188,11 +189,9 @@ async fn new_table(
     let mut table =
         Table { name: blank.name, owner: blank.owner, created: blank.created, ..exported };
     table.properties.extend(blank.properties);
-    // The exported table's counts of rows and files are not kept up here.
-    let stale = ["COLUMN_STATS_ACCURATE", "numFiles", "numRows", "rawDataSize", "totalSize"];
-    table
-        .properties
-        .retain(|key, _| key != EXTERNAL && key != PURGE && !stale.contains(&key.as_str()));
+    table.properties.retain(|key, _| {
+        key != EXTERNAL && key != PURGE && !COMPUTED_PROPERTIES.contains(&key.as_str())
+    });
     if external {
         table.kind = TableKind::External;
         table.properties.insert(EXTERNAL.into(), "TRUE".into());

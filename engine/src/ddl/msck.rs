@@ -53,7 +53,7 @@ pub(super) async fn run(context: &Context, msck: &Msck) -> Result<()> {
         {
             if msck.repair && msck.drop {
                 edit.transaction.drop_partitions(&table.name, &partition.values).await?;
-                edit.forget_statistics(&table, Some(std::slice::from_ref(partition))).await?;
+                edit.forget_statistics(&table, std::slice::from_ref(partition)).await?;
                 report("Repair: Dropped partition", &partition.values);
             } else {
                 report("Partition missing from the file system", &partition.values);

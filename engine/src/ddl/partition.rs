@@ -106,14 +106,22 @@ impl Edit<'_> {
             doomed.extend(found.into_iter().map(|partition| (partition.values.clone(), partition)));
         }
         let doomed: Vec<_> = doomed.into_values().collect();
-        for partition in &doomed {
+        self.drop_partitions(table, &doomed).await
+    }
+
+    pub(super) async fn drop_partitions(
+        &mut self,
+        table: &Table,
+        doomed: &[Partition],
+    ) -> Result<()> {
+        for partition in doomed {
             self.transaction.drop_partitions(&table.name, &partition.values).await?;
             let name = self.partition_name(table, &partition.values);
             self.context.monitor.log(format!("Dropped the partition {name}"));
         }
-        self.forget_statistics(table, Some(&doomed)).await?;
+        self.forget_statistics(table, doomed).await?;
         if owns_files(table) && !table.is_view() {
-            let (root, mut locations) = (directory(table)?, directories(&doomed)?);
+            let (root, mut locations) = (directory(table)?, directories(doomed)?);
             locations.retain(|location| !location.contains(&root));
             self.delete_directories(locations.clone()).await?;
             self.remove_empty_parents(&root, locations).await?;
@@ -161,7 +169,7 @@ impl Edit<'_> {
     ) -> Result<()> {
         self.check_is_new(target, &values).await?;
         self.transaction.drop_partitions(&source.name, &partition.values).await?;
-        self.forget_statistics(source, Some(std::slice::from_ref(&partition))).await?;
+        self.forget_statistics(source, std::slice::from_ref(&partition)).await?;
         if moves_files {
             let from: Location = partition.location.parse()?;
             partition.location = self.new_partition(target, values.clone())?.location;

@@ -69,6 +69,7 @@ impl Program {
     async fn run(&self, rows: &RecordBatch) -> Result<ArrayRef> {
         let mut lines = Vec::new();
         self.input.encode(rows, &mut lines)?;
+        replace_escapes(&mut lines, b'\t', b't');
         let Some((program, arguments)) = self.arguments.split_first() else {
             bail!(Invalid, "USING names no program")
         };
@@ -91,11 +92,12 @@ impl Program {
             }
             Ok(answer)
         };
-        let (_, answer, errors) = tokio::try_join!(feed, read, transform::tail(stderr))?;
+        let (_, mut answer, errors) = tokio::try_join!(feed, read, transform::tail(stderr))?;
         let status = child.wait().await?;
         if !status.success() {
             bail!(Data, "the program failed ({status}): {errors}");
         }
+        replace_escapes(&mut answer, b't', b'\t');
         let results = self.output.decode(&answer)?;
         if results.num_rows() != rows.num_rows() {
             bail!(
@@ -106,6 +108,17 @@ impl Program {
             );
         }
         Ok(results.column(0).clone())
+    }
+}
+
+/// The SerDe escapes a tab as a backslash and a tab, at which a program would split the line.
+fn replace_escapes(text: &mut [u8], from: u8, to: u8) {
+    let mut is_escaped = false;
+    for byte in text {
+        if is_escaped && *byte == from {
+            *byte = to;
+        }
+        is_escaped = !is_escaped && *byte == b'\\';
     }
 }
 

@@ -186,6 +186,14 @@ impl<'a> Selection<'a> {
         Ok(found)
     }
 
+    /// The partitions that match. If the clause gives every column a value, there must be one.
+    pub async fn any(&self, snapshot: &Snapshot) -> Result<Vec<Partition>> {
+        match self.values() {
+            Ok(_) => self.existing(snapshot).await,
+            Err(_) => self.matching(snapshot).await,
+        }
+    }
+
     /// The one partition that is meant, which must exist.
     pub async fn one(&self, snapshot: &Snapshot) -> Result<Partition> {
         match snapshot.partition(&self.table.name, &self.values()?).await? {

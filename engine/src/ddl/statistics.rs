@@ -13,6 +13,12 @@ use skep_syntax::ast::Ident;
 use super::Edit;
 use super::define::column_index;
 
+pub(crate) const ACCURATE: &str = "COLUMN_STATS_ACCURATE";
+
+/// Hive stores these among a table's properties. Here they are worked out when they are shown.
+pub(crate) const COMPUTED_PROPERTIES: [&str; 6] =
+    [ACCURATE, "numFiles", "numPartitions", "numRows", "rawDataSize", "totalSize"];
+
 /// The keys of UPDATE STATISTICS FOR COLUMN, and the rows that show them.
 const COLUMN_KEYS: [(&str, &str); 8] = [
     ("lowValue", "min"),
@@ -169,7 +175,7 @@ impl Edit<'_> {
         for (key, value) in values {
             let count =
                 || value.parse().map_err(|_| error!(Invalid, "{key} must be a whole number"));
-            match (column, COLUMN_KEYS.iter().find(|(known, _)| known == key)) {
+            match (column, COLUMN_KEYS.iter().find(|(known, _)| known.eq_ignore_ascii_case(key))) {
                 (Some(Ident { name, position }), Some((_, label))) => {
                     column_index(&subject.table.columns, name).map_err(|e| e.at(*position))?;
                     let column = new.columns.entry(name.clone()).or_default();
@@ -193,23 +199,25 @@ impl Edit<'_> {
         Ok(())
     }
 
-    /// Those of some partitions and of the table as a whole, or with `None`, all of them.
+    /// Those of some partitions, and of the table as a whole.
     pub(super) async fn forget_statistics(
         &self,
         table: &Table,
-        partitions: Option<&[Partition]>,
+        partitions: &[Partition],
     ) -> Result<()> {
         let namespace = namespace(&self.transaction, table).await?;
-        let keys: Vec<_> = match partitions {
-            Some(partitions) => partitions.iter().map(Some).chain([None]).map(key).collect(),
-            None => {
-                let records = self.transaction.records::<Statistics>(&namespace).await?;
-                records.into_iter().map(|(key, _)| key).collect()
-            }
-        };
-        for key in keys {
+        for key in partitions.iter().map(Some).chain([None]).map(key) {
             self.transaction.delete_record(&namespace, &key).await?;
         }
         Ok(())
     }
+}
+
+/// For a table that is about to be dropped.
+pub(crate) async fn forget_all(transaction: &Transaction, table: &Table) -> Result<()> {
+    let namespace = namespace(transaction, table).await?;
+    for (key, _) in transaction.records::<Statistics>(&namespace).await? {
+        transaction.delete_record(&namespace, &key).await?;
+    }
+    Ok(())
 }

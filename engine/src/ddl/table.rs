@@ -123,17 +123,15 @@ pub(super) async fn truncate(
     let table = edit.table(name).await?;
     check_truncatable(&table, force).map_err(|error| error.at(name.position))?;
     let selection = Selection::of(context, &table, spec)?;
-    let partitions = selection.matching(&edit.transaction).await?;
-    // Hive 2 lets even a whole specification match nothing.
-    let is_whole = !spec.is_empty() && selection.values().is_ok();
-    if partitions.is_empty() && is_whole && context.query.version > HiveVersion::V2 {
-        return Err(selection.not_found());
-    }
+    let partitions = match context.query.version {
+        HiveVersion::V2 => selection.matching(&edit.transaction).await?,
+        _ => selection.any(&edit.transaction).await?,
+    };
     let emptied = match table.partition_columns.is_empty() {
         true => vec![directory(&table)?],
         false => directories(&partitions)?,
     };
-    edit.forget_statistics(&table, Some(&partitions)).await?;
+    edit.forget_statistics(&table, &partitions).await?;
     for location in edit.deletable(emptied).await? {
         edit.transaction.clear(&location, None).await?;
     }
@@ -214,7 +212,7 @@ impl Edit<'_> {
             doomed.push(location);
             self.delete_directories(doomed).await?;
         }
-        self.forget_statistics(table, None).await?;
+        super::statistics::forget_all(&self.transaction, table).await?;
         self.redirect_references(&mut table.clone(), None).await?;
         self.move_sources(table, None).await?;
         self.transaction.drop_table(&table.name).await

@@ -7,7 +7,7 @@ use skep_metastore::Snapshot;
 use skep_model::{Column, Result, Table, TableKind, TableName, View, bail, error};
 use skep_syntax::ast::{CreateTable, CreateView, Ident, ObjectName, Query, Written};
 
-use super::define::{blank_table, check_columns};
+use super::define::{blank_table, check_columns, with_distinct_names};
 use super::partition::same_columns;
 use super::{Edit, create_table, define_table, find_database, table};
 use crate::context::Context;
@@ -60,8 +60,9 @@ async fn define(
     names: &[(Ident, Option<String>)],
     partitioned_on: &[Ident],
 ) -> Result<()> {
-    let mut columns = context.analyze(&query.tree).await?.columns;
+    let columns = context.analyze(&query.tree).await?.columns;
     let definition = definition(context, query, &columns);
+    let mut columns = with_distinct_names(columns);
     tables_beneath(context, &*context.snapshot().await?, &view.name, &definition).await?;
     if !names.is_empty() && names.len() != columns.len() {
         bail!(
@@ -176,6 +177,13 @@ pub(super) async fn rebuild(context: &Context, name: &ObjectName) -> Result<()> 
     let rows = context.analyze_view(&view).await?;
     let staged = write::stage_table(context, table.clone(), rows).await?;
     let mut edit = Edit::begin(context).await?;
+    if edit.table(name).await? != *table {
+        bail!(Conflict, "{} was changed by another statement meanwhile", table.name);
+    }
+    if !table.partition_columns.is_empty() {
+        let old = edit.transaction.partitions(&table.name, &[]).await?;
+        edit.drop_partitions(&table, &old).await?;
+    }
     staged.apply(context, &mut edit.transaction).await?;
     edit.commit().await
 }

@@ -10,12 +10,12 @@ use skep_model::{
 use skep_syntax::ast::{Describe, Detail};
 use skep_syntax::quote_string;
 
-use super::summary::{self, ACCURATE};
+use super::summary;
 use super::{Row, java_list, java_map, joined, lines, row};
 use crate::context::Context;
 use crate::ddl::Functions;
 use crate::ddl::selection::Selection;
-use crate::ddl::statistics::{self, Subject};
+use crate::ddl::statistics::{self, ACCURATE, Subject};
 use crate::partitions::default_name;
 use crate::temporary::visible_name;
 

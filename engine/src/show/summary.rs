@@ -13,11 +13,9 @@ use skep_syntax::ast::{Ident, PartitionSpec};
 use super::{Row, java_list, java_map, joined, lines, lists, row};
 use crate::context::Context;
 use crate::ddl::selection::Selection;
-use crate::ddl::statistics::{Statistics, Subject};
+use crate::ddl::statistics::{ACCURATE, COMPUTED_PROPERTIES, Statistics, Subject};
 use crate::partitions::default_name;
 use crate::temporary::visible_name;
-
-pub(super) const ACCURATE: &str = "COLUMN_STATS_ACCURATE";
 
 impl<'a> Subject<'a> {
     pub fn columns(self) -> &'a [Column] {
@@ -37,6 +35,8 @@ impl<'a> Subject<'a> {
             }
             None => table.properties.clone(),
         };
+        // A script made by Hive's SHOW CREATE TABLE brings the counts of the old table.
+        parameters.retain(|key, _| !COMPUTED_PROPERTIES.contains(&key.as_str()));
         parameters
             .extend(table.storage_handler.clone().map(|class| ("storage_handler".into(), class)));
         if table.location.is_some() {

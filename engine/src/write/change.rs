@@ -9,7 +9,7 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use skep_analyzer::Change;
-use skep_fs::Location;
+use skep_fs::{Location, Snapshot};
 use skep_model::{Partition, Result, Table, bail};
 
 use super::insert::check_writable;
@@ -28,6 +28,8 @@ pub(crate) async fn change(context: &Context, change: Change<'_>) -> Result<Opti
     let table = context.table(&snapshot, change.table()).await?;
     check_writable(&table).map_err(|error| error.at(change.table().position))?;
     let environment = Environment::fetch_from(context, &snapshot).await?.sharing();
+
+    check_directories_apart(&snapshot, &table).await?;
 
     let touched = environment.analyzer().touched_files(change)?;
     environment.fill_shared().await?;
@@ -65,6 +67,7 @@ pub(crate) async fn compact(
         bail!(Invalid, "{} has no files to merge", table.name);
     }
     let snapshot = context.snapshot().await?;
+    check_directories_apart(&snapshot, table).await?;
     let directories = match table.partition_columns.is_empty() {
         true => vec![crate::partitions::table_directory(table)?],
         false => partitions.iter().map(|p| p.location.parse()).collect::<Result<_>>()?,
@@ -92,4 +95,18 @@ pub(crate) async fn compact(
         plan = Arc::new(CoalescePartitionsExec::new(plan));
     }
     staged::commit(context, vec![sink.run(plan).await?]).await
+}
+
+/// A file that is read as two partitions would be written anew twice.
+async fn check_directories_apart(snapshot: &Snapshot, table: &Table) -> Result<()> {
+    let partitions = snapshot.partitions(&table.name, &[]).await?;
+    let directories = partitions.iter().map(|partition| partition.location.parse());
+    let mut directories = directories.collect::<Result<Vec<Location>>>()?;
+    directories.sort_by_cached_key(|directory| format!("{directory}/"));
+    match directories.windows(2).find(|pair| pair[0].contains(&pair[1])) {
+        Some(pair) => {
+            bail!(Invalid, "Two partitions of {} share the files in {}", table.name, pair[1])
+        }
+        None => Ok(()),
+    }
 }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, when};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::StreamExt;
 use skep_analyzer::{Analyzed, AnalyzedInsert, Target};
 use skep_expr::Typed;
 use skep_fs::Snapshot;
-use skep_model::{Column, Result, Table, TableKind, bail, error};
+use skep_model::{Column, HiveType, Result, Table, TableKind, bail, error};
 use skep_syntax::ast::{CreateTable, Insert, Query};
 
 use super::directory::{self, Delivery};
@@ -213,9 +213,26 @@ fn arrange(context: &Context, table: &Table, rows: Analyzed) -> Result<LogicalPl
     values.sort_by_key(|(column, _)| partition_index(&column.name));
     let exprs = values.into_iter().zip(table.all_columns()).enumerate();
     let exprs = exprs.map(|(index, ((from, value), to))| {
-        let value = Typed::new(Expr::from(value), from.ty.clone());
+        let mut value = Typed::new(Expr::from(value), from.ty.clone());
+        if to.ty == HiveType::String {
+            value = as_java_prints(context, value)?;
+        }
         Ok(skep_expr::assign(value, &to.ty, &context.query)?.expr.alias(format!("#{index}")))
     });
     let exprs = exprs.collect::<Result<_>>()?;
     Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(rows.plan))?))
+}
+
+/// A SerDe whose columns are all text prints a query's values itself, and not as CAST would.
+fn as_java_prints(context: &Context, value: Typed) -> Result<Typed> {
+    let word = |word| Typed::string(word).expr;
+    Ok(match value.ty {
+        HiveType::Decimal(..) => skep_expr::assign(value, &HiveType::Varchar(64), &context.query)?,
+        HiveType::Boolean => {
+            let words =
+                when(value.expr.clone(), word("true")).when(!value.expr, word("false")).end()?;
+            Typed::new(words, HiveType::String)
+        }
+        _ => value,
+    })
 }
