@@ -3,6 +3,7 @@
 mod bad_input;
 mod clients;
 mod dfs_command;
+mod differential;
 mod durability;
 mod extension;
 mod hs2;

@@ -1,14 +1,13 @@
 #!/usr/bin/env python3
 """Runs generated expressions on Hive 2.3 and on Skep, and lists those whose answers differ.
 
-    compare.py --hive 'hive -S -f' --skep target/release/skep [--count 5000] [--seed 1]
+compare.py --reference ../shared/tools/reference --skep target/release/skep [--count 5000] [--seed 1]
 """
 
 import argparse
 import hashlib
 import itertools
 import json
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from pathlib import Path
 from generator import COLUMNS, Generator
 
 ROWS = 16
-BATCH = 100
+BATCH = 20
 
 # The value of each expression in each row. One that failed is missing.
 Answers = dict[str, list[str]]
@@ -38,9 +37,9 @@ def setup(data: Path) -> str:
 
 
 def evaluate(run: Runner, expressions: list[str], folder: Path) -> Answers:
-    """Runs many expressions in each query, and those of a failed query again in smaller ones."""
+    """Runs many expressions in each query, and those of a failed query again one by one."""
     answers: Answers = {}
-    for size in (BATCH, 10, 1):
+    for size in (BATCH, 1):
         pending = [expression for expression in expressions if expression not in answers]
         batches = [pending[start : start + size] for start in range(0, len(pending), size)]
         if not batches:
@@ -71,19 +70,23 @@ def runner(command: list[str]) -> Runner:
     return run
 
 
-def hive_answers(command: str, expressions: list[str], folder: Path, cache: Path | None) -> Answers:
+def hive_answers(
+    reference: str, expressions: list[str], folder: Path, cache: Path | None
+) -> Answers:
     asked = "\n".join([(folder / "rows").read_text(), *expressions])
     kept = cache / f"{hashlib.sha256(asked.encode()).hexdigest()}.json" if cache else None
     if kept and kept.exists():
         return dict(json.loads(kept.read_text()))
-    answers = evaluate(runner(shlex.split(command)), expressions, folder)
+    answers = evaluate(runner([reference, "hive"]), expressions, folder)
     if kept and answers:
         kept.parent.mkdir(parents=True, exist_ok=True)
         kept.write_text(json.dumps(answers))
     return answers
 
 
-def describe(expression: str, hive: list[str], skep: list[str] | None, rows: list[list[str]]) -> str:
+def describe(
+    expression: str, hive: list[str], skep: list[str] | None, rows: list[list[str]]
+) -> str:
     if skep is None:
         return f"{expression}\n    fails in Skep"
     row = next(row for row in range(ROWS) if hive[row] != skep[row])
@@ -94,7 +97,7 @@ def describe(expression: str, hive: list[str], skep: list[str] | None, rows: lis
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--hive", required=True, help="a command that runs the script after it")
+    parser.add_argument("--reference", required=True, help="`REFERENCE hive FILE` runs a script")
     parser.add_argument("--skep", required=True, help="the binary")
     parser.add_argument("--count", type=int, default=5000)
     parser.add_argument("--seed", type=int, default=1)
@@ -103,12 +106,15 @@ def main() -> int:
 
     generator = Generator(args.seed)
     rows = generator.rows(ROWS)
-    expressions = list(itertools.islice(generator.expressions(), args.count))
+    expressions = list(itertools.islice(generator.expressions(), args.count + args.count // 10))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         lines = ("|".join([str(number), *row]) + "\n" for number, row in enumerate(rows))
         (folder / "rows").write_text("".join(lines))
-        hive = hive_answers(args.hive, expressions, folder, args.cache)
+        answered = hive_answers(args.reference, expressions, folder, args.cache)
+        # Hive fails on about one in a hundred, which is why there are more than were asked for.
+        compared = [each for each in expressions if each in answered][: args.count]
+        hive = {each: answered[each] for each in compared}
         options = ["--data", str(folder / "skep"), "--hiveconf", "skep.hive.version=2"]
         options += ["--hiveconf", "hive.local.time.zone=UTC"]
         skep = evaluate(runner([args.skep, "sql", *options, "-f"]), list(hive), folder)
@@ -118,9 +124,9 @@ def main() -> int:
         print(describe(expression, hive[expression], skep.get(expression), rows))
     print(
         f"{len(hive) - len(differing)} expressions agree in all {ROWS} rows,"
-        f" {len(differing)} differ, and {len(expressions) - len(hive)} fail in Hive"
+        f" and {len(differing)} differ"
     )
-    return 1 if differing or not hive else 0
+    return 1 if differing or len(hive) < args.count else 0
 
 
 if __name__ == "__main__":

@@ -124,7 +124,8 @@ async fn dispatch(context: &Context, statement: &Statement) -> Result<Answer> {
     }
     Ok(match statement {
         Statement::Query(query) => {
-            let Analyzed { plan, columns, qualifiers } = context.analyze(query).await?;
+            let Analyzed { plan, columns, qualifiers } =
+                context.analyze(query).await?.shown(&context.query)?;
             let batches = context.stream(plan).await?;
             let context = context.clone();
             let batches = batches.map(move |batch| {

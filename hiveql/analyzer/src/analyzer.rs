@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use datafusion::common::{Column as ColumnRef, ScalarValue};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{LogicalPlan, Projection};
 use skep_expr::{Rules, Typed};
 use skep_model::{Column, HiveType, QueryContext, Result, bail, error};
 use skep_syntax::ast;
@@ -32,6 +32,27 @@ impl From<Rows> for Analyzed {
             .map(|column| (Column::new(column.name, column.value.ty), column.table))
             .unzip();
         Self { plan: Arc::unwrap_or_clone(plan), columns, qualifiers }
+    }
+}
+
+impl Analyzed {
+    /// The result as a client is to see it: Hive 2 gives a constant decimal the scale of its value.
+    pub fn shown(mut self, context: &QueryContext) -> Result<Self> {
+        let LogicalPlan::Projection(projection) = &self.plan else { return Ok(self) };
+        if !Rules::of(context).trimmed_constants {
+            return Ok(self);
+        }
+        let mut exprs = projection.expr.clone();
+        for ((expr, column), (_, field)) in
+            exprs.iter_mut().zip(&mut self.columns).zip(projection.schema.iter())
+        {
+            let value = Typed::new(expr.clone(), column.ty.clone()).folded().trimmed();
+            if value.ty != column.ty {
+                (*expr, column.ty) = (value.expr.alias(field.name()), value.ty);
+            }
+        }
+        self.plan = LogicalPlan::Projection(Projection::try_new(exprs, projection.input.clone())?);
+        Ok(self)
     }
 }
 

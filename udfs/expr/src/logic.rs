@@ -6,7 +6,7 @@ use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, binary_expr, li
 use skep_model::{HiveType, QueryContext, Result, bail};
 
 use crate::cast::convert;
-use crate::compare::comparison;
+use crate::compare::{comparison, with_candidates};
 use crate::{CompareOp, Options, Typed, Udf, is_castable, unify};
 
 /// A value as the BOOLEAN that WHERE, AND or WHEN needs. A nested one is true unless it is NULL.
@@ -83,6 +83,13 @@ pub fn case(
 ) -> Result<Typed> {
     let options = Options::of(ctx)?;
     let (tests, mut results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
+    let (operand, tests) = match operand {
+        Some(operand) => {
+            let (operand, tests) = with_candidates(operand, tests, &options)?;
+            (Some(operand), tests)
+        }
+        None => (None, tests),
+    };
     results.extend(otherwise);
     let (results, ty) = unify("CASE", results, ctx)?;
     let mut results = results.into_iter().map(|result| Box::new(result.expr));

@@ -63,18 +63,23 @@ rules! {
     spaces_around_integers = [false, true, true];
     /// A timestamp is an instant in the session's zone, not in UTC, when it meets a number.
     zoned_timestamps = [true, false, false];
-    /// A CAST of a constant timestamp to a number or a boolean reads it in the session's zone.
-    zoned_constant_casts = [true, false, true];
+    /// So it is in a CAST to an integer, a float or a boolean.
+    zoned_casts = [true, false, true];
     /// A timestamp too large for the integer type that it is cast to wraps instead of being NULL.
     timestamp_casts_wrap = [true, false, false];
-    /// A timestamp before 1970 with a fraction counts as a second later when it is subtracted.
+    /// Before 1970, subtraction and `unix_timestamp` count a fraction of a second as a whole one.
     seconds_round_to_1970 = [true, false, false];
     /// `concat` gives `true` and `false` in lower case, unlike a cast.
     lower_case_booleans = [true, true, false];
-    /// `upper`, `lower` and `concat` of CHAR values do not pad their result.
+    /// `upper`, `lower`, `concat` and masks of CHAR columns do not pad their result.
     unpadded_char_results = [true, false, false];
-    /// BETWEEN is NULL if its lower bound is, and `<=>` if text is not the number that it meets.
-    eager_null_comparisons = [true, false, false];
+    /// BETWEEN compares with each bound apart, and is NULL if the lower is; `<=>` is NULL if its
+    /// text cannot be converted; IN and `CASE x` compare text with other types as text.
+    uncoerced_comparisons = [true, false, false];
+    /// A numeric column `=` constant text that is no number is false, not NULL.
+    bad_text_is_unequal = [true, true, false];
+    /// A constant decimal in a query's result is shown without trailing zeros.
+    trimmed_constants = [true, false, false];
     /// A numeric column's IN list leaves out text that is no number, instead of holding a NULL.
     in_list_skips_bad_text = [false, false, true];
     /// A decimal cast to text keeps the trailing zeros of its scale.

@@ -60,6 +60,12 @@ pub fn split_seconds(nanos: i128) -> (i64, u32) {
     (seconds, nanos as u32)
 }
 
+/// `nanos` as Hive 2 counts its seconds: by milliseconds, rounded toward 1970.
+pub fn with_seconds_toward_1970(nanos: i128) -> i128 {
+    let is_rounded_up = nanos < 0 && split_seconds(nanos).1 >= 1_000_000;
+    nanos + if is_rounded_up { NANOS_PER_SECOND } else { 0 }
+}
+
 /// Days, and nanoseconds into the day.
 #[inline]
 pub fn split_days(nanos: i128) -> (i32, i64) {

@@ -11,6 +11,8 @@ use datafusion::physical_expr::create_physical_expr;
 use datafusion::physical_expr::execution_props::ExecutionProps;
 use skep_model::{HiveType, Result};
 
+use crate::decimal;
+
 /// The Arrow type of `expr` is always `ty.to_arrow()`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Typed {
@@ -74,6 +76,17 @@ impl Typed {
     /// The value, if the expression reads no row and gives the same answer every time.
     pub fn constant(&self) -> Result<Option<ScalarValue>> {
         constant_value(&self.expr)
+    }
+
+    /// A decimal literal in the narrowest type that holds it. Anything else stays as it is.
+    pub fn trimmed(self) -> Self {
+        match (self.as_literal(), &self.ty) {
+            (Some(&ScalarValue::Decimal128(Some(digits), ..)), &HiveType::Decimal(_, scale)) => {
+                let (digits, scale) = decimal::trim(digits, scale);
+                Self::wide(digits, HiveType::Decimal(decimal::precision_of(digits, scale), scale))
+            }
+            _ => self,
+        }
     }
 
     /// A literal if the expression is constant. One that fails is kept, to fail only if it runs.

@@ -185,6 +185,7 @@ impl<'a> Binder<'a> {
         let has_offset = |bound: FrameBound| offset(bound).is_some_and(|offset| offset != 0);
         let several_keys = order.len() > 1;
         let key = &mut order[0].0;
+        let is_decimal = matches!(key.ty, HiveType::Decimal(..));
         if has_offset(start) || has_offset(end) {
             if several_keys {
                 bail!(Invalid, "a RANGE frame with an offset needs exactly one ORDER BY key");
@@ -213,20 +214,44 @@ impl<'a> Binder<'a> {
             };
             *key = self.planner.assign(key.clone(), &wide)?;
         }
-        frame(WindowFrameUnits::Range, start, end, |offset| {
+        let mut range = frame(WindowFrameUnits::Range, start, end, |offset| {
             let Some(offset) = offset else { return Ok(ScalarValue::UInt64(None)) };
             let offset = Typed::bigint(i64::try_from(offset).unwrap_or(i64::MAX));
             match self.planner.assign(offset, &key.ty)?.constant()? {
+                // Hive drops the fraction of the distance between two decimals.
+                Some(ScalarValue::Decimal128(Some(digits), precision, scale)) if is_decimal => {
+                    let fraction = skep_expr::decimal::pow10(scale as u8) - 1;
+                    Ok(ScalarValue::Decimal128(Some(digits + fraction), precision, scale))
+                }
                 Some(offset) if !offset.is_null() => Ok(offset),
                 _ => bail!(Invalid, "the frame's offset does not fit its key, a {}", key.ty),
             }
-        })
+        })?;
+        // Hive leaves out the rows at the near end of a frame that lies to one side of its row.
+        if let (WindowFrameBound::Following(near), _) | (_, WindowFrameBound::Preceding(near)) =
+            (&mut range.start_bound, &mut range.end_bound)
+            && offset(start) != offset(end)
+        {
+            just_beyond(near);
+        }
+        Ok(range)
     }
 
     /// Adds the window operators, once every clause that may hold a window call is bound.
     pub fn plan_windows(&mut self, input: Plan) -> Result<Plan> {
         let operators = std::mem::take(&mut self.windows.operators);
         operators.into_iter().try_fold(input, |plan, (_, calls)| plan::window(plan, calls))
+    }
+}
+
+fn just_beyond(offset: &mut ScalarValue) {
+    /// Enough to survive being added to a key a million times the size of the offset.
+    const MARGIN: f64 = 1e-9;
+    match offset {
+        ScalarValue::Int64(Some(offset)) => *offset = offset.saturating_add(1),
+        ScalarValue::Decimal128(Some(offset), ..) => *offset += 1,
+        ScalarValue::Float64(Some(offset)) => *offset *= 1.0 + MARGIN,
+        _ => {}
     }
 }
 

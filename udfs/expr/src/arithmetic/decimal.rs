@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Decimal128Type, i256};
-use datafusion::common::ScalarValue;
+
 use skep_model::{HiveType, MAX_PRECISION, Result};
 
 use super::{ArithmeticOp, no_operator};
 use crate::cast::convert;
-use crate::decimal::{self, divide_wide, fits, pow10, precision_of, shape_of, wide_pow10};
+use crate::decimal::{self, divide_wide, fits, pow10, shape_of, wide_pow10};
 use crate::{Args, Options, Typed, Udf};
 
 /// The digits of fraction that a result keeps, however many it needs before the point.
@@ -51,12 +51,7 @@ pub(super) fn apply(
 /// An operand as a decimal. A constant counts only for the digits that it has.
 fn operand(value: Typed, options: &Options) -> Result<Typed> {
     let (precision, scale) = shape_of(&value.ty);
-    let value = convert(value.folded(), &HiveType::Decimal(precision, scale), options)?;
-    let Some(&ScalarValue::Decimal128(Some(digits), ..)) = value.as_literal() else {
-        return Ok(value);
-    };
-    let (digits, scale) = decimal::trim(digits, scale);
-    Ok(Typed::wide(digits, HiveType::Decimal(precision_of(digits, scale), scale)))
+    Ok(convert(value.folded(), &HiveType::Decimal(precision, scale), options)?.trimmed())
 }
 
 /// Also for day-time intervals.

@@ -8,7 +8,7 @@ use skep_model::{HiveType, Result};
 use super::{ArithmeticOp, no_operator};
 use crate::cast::convert;
 use crate::coerce::is_time;
-use crate::time::{NANOS_PER_SECOND, add_months, from_days, in_range, split_days, split_seconds};
+use crate::time::{add_months, from_days, in_range, split_days, with_seconds_toward_1970};
 use crate::{Args, Options, Typed, Udf, Zone, union_type};
 
 // Each kernel takes two operands, the sign of the second, and a zone.
@@ -39,11 +39,9 @@ const SHIFT_NANOS: Udf = Udf::new("shift_nanos", |args| {
 
 const NANOS_BETWEEN: Udf = Udf::new("nanos_between", |args| {
     let Options { rules, zone } = Options::from_arg(args, 3)?;
-    let instant = |local| {
-        let instant = zone.to_instant(local);
-        let has_millis = || split_seconds(instant).1 >= 1_000_000;
-        let is_late = rules.seconds_round_to_1970 && instant < 0 && has_millis();
-        instant + if is_late { NANOS_PER_SECOND } else { 0 }
+    let instant = |local| match zone.to_instant(local) {
+        instant if rules.seconds_round_to_1970 => with_seconds_toward_1970(instant),
+        instant => instant,
     };
     Ok(try_zip(args, |end, start| Some(instant(end) - instant(start))))
 });

@@ -37,13 +37,9 @@ pub fn cast(value: Typed, ty: &HiveType, ctx: &QueryContext) -> Result<Typed> {
         return Err(cannot_cast(&value.ty, ty)
             .with_hint("SET hive.strict.timestamp.conversion=false allows it"));
     }
-    // Hive's vectorized casts, which read columns, stay in UTC, as do casts to DECIMAL.
-    if value.ty == HiveType::Timestamp && !matches!(ty, HiveType::Decimal(..)) {
-        let value = value.folded();
-        options.rules.zoned_timestamps |=
-            options.rules.zoned_constant_casts && value.as_literal().is_some();
-        return convert(value, ty, &options);
-    }
+    options.rules.zoned_timestamps |= options.rules.zoned_casts
+        && value.ty == HiveType::Timestamp
+        && !matches!(ty, HiveType::Decimal(..));
     convert(value, ty, &options)
 }
 

@@ -260,7 +260,7 @@ fn from_text(
             each::<Decimal128Type>(array, to, |text| parse::decimal(text, precision, scale))
         }
         HiveType::Binary => arrow_cast(&array.clone().to_binary_view(), &DataType::Binary)?,
-        HiveType::Date => each::<Date32Type>(array, to, |text| parse::date(text, rules)),
+        HiveType::Date => each::<Date32Type>(array, to, |text| parse::cast_date(text, rules)),
         HiveType::Timestamp => {
             each::<Decimal128Type>(array, to, |text| parse::cast_timestamp(text, rules))
         }

@@ -6,7 +6,10 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, Operator, when};
 use skep_model::{HiveType, QueryContext, Result, list_field};
 
-use super::{CompareOp, comparison, grouping_key, in_comparison_type, is_column, narrow_constant};
+use super::{
+    CompareOp, comparison, grouping_key, in_comparison_type, is_bad_text_for, narrow_constant,
+    with_candidates,
+};
 use crate::access::tuple_fields;
 use crate::logic::balanced;
 use crate::{Options, Typed, Udf, make_struct};
@@ -17,6 +20,7 @@ const MOST_TESTED_TUPLES: usize = 32;
 /// A tuple is a value made by [`make_struct`].
 pub fn in_list(value: Typed, list: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     let options = Options::of(ctx)?;
+    let (value, list) = with_candidates(value, list, &options)?;
     let value = if value.ty.is_nested() { value } else { value.folded() };
     let tests = if let Some(lookup) = tuple_lookup(&value, &list, &options)? {
         vec![lookup]
@@ -40,14 +44,13 @@ fn lookups(value: &Typed, list: Vec<Typed>, options: &Options) -> Result<Vec<Exp
             tests.push(comparison(CompareOp::Eq, value, item, options)?);
             continue;
         }
-        let skips = options.rules.in_list_skips_bad_text
-            && is_column(&value)
-            && value.ty.is_numeric()
-            && item.as_literal().is_some_and(|item| !item.is_null());
+        if options.rules.in_list_skips_bad_text && is_bad_text_for(&value, &item) {
+            continue;
+        }
         let (value, item) = in_comparison_type(value, item, options)?;
         if item.as_literal().is_some_and(ScalarValue::is_null) {
             // Kept out of the lists, which DataFusion's simplifier combines as if they had none.
-            tests.extend((!skips).then(|| Typed::null(HiveType::Boolean).expr));
+            tests.push(Typed::null(HiveType::Boolean).expr);
             continue;
         }
         let item = grouping_key(item).expr;

@@ -7,7 +7,7 @@ mod order;
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, Operator, binary_expr, when};
+use datafusion::logical_expr::{Expr, Operator, binary_expr, lit, when};
 pub use in_list::in_list;
 pub use key::grouping_key;
 pub use like::like;
@@ -18,7 +18,7 @@ use crate::access::tuple_fields;
 use crate::cast::{convert, native_cast};
 use crate::coerce::joint_shape;
 use crate::logic::balanced;
-use crate::{Options, Typed, comparison_type, parse};
+use crate::{Options, Typed, common_type, comparison_type, parse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CompareOp {
@@ -60,10 +60,18 @@ pub(crate) fn comparison(
     if joiner.is_none() && matches!(left.ty, HiveType::Map(..) | HiveType::Union(_)) {
         bail!(TypeMismatch, "values of type {} have no order", left.ty);
     }
+    let is_equality = matches!(op, CompareOp::Eq | CompareOp::NullSafeEq);
+    if is_equality
+        && options.rules.bad_text_is_unequal
+        && [(&left, &right), (&right, &left)].into_iter().any(|(column, text)| {
+            is_bad_text_for(column, text) && !matches!(column.ty, HiveType::Decimal(..))
+        })
+    {
+        return Ok(lit(false));
+    }
     if op == CompareOp::NullSafeEq
-        && options.rules.eager_null_comparisons
-        && (left.ty.is_text() && right.ty.is_numeric()
-            || left.ty.is_numeric() && right.ty.is_text())
+        && options.rules.uncoerced_comparisons
+        && left.ty.is_text() != right.ty.is_text()
     {
         let [left_null, right_null] = [&left, &right].map(|side| side.expr.clone().is_null());
         let equal = comparison(CompareOp::Eq, left, right, options)?;
@@ -117,8 +125,32 @@ fn in_comparison_type(left: Typed, right: Typed, options: &Options) -> Result<(T
     Ok((side(left)?, side(right)?))
 }
 
+/// The operand of IN or CASE and its candidates, as text if the rules ask for that and they mix
+/// text with other types.
+pub(crate) fn with_candidates(
+    value: Typed,
+    candidates: Vec<Typed>,
+    options: &Options,
+) -> Result<(Typed, Vec<Typed>)> {
+    let common =
+        candidates.iter().try_fold(value.ty.clone(), |ty, next| common_type(&ty, &next.ty));
+    if !options.rules.uncoerced_comparisons || common != Some(HiveType::String) {
+        return Ok((value, candidates));
+    }
+    let as_text = |value| convert(value, &HiveType::String, options);
+    Ok((as_text(value)?, candidates.into_iter().map(as_text).collect::<Result<_>>()?))
+}
+
 fn incomparable(left: &HiveType, right: &HiveType) -> Error {
     error!(TypeMismatch, "cannot compare {left} with {right}")
+}
+
+/// Whether `column` is a numeric column, and `text` a constant that is no number.
+fn is_bad_text_for(column: &Typed, text: &Typed) -> bool {
+    let text = text.as_literal().and_then(|text| text.try_as_str().flatten());
+    is_column(column)
+        && column.ty.is_numeric()
+        && text.is_some_and(|text| parse::double(text.as_bytes()).is_none())
 }
 
 fn is_column(value: &Typed) -> bool {
@@ -174,13 +206,15 @@ pub fn between(value: Typed, low: Typed, high: Typed, ctx: &QueryContext) -> Res
     // All three share a type, so one bound that is not text keeps the other from comparing as text.
     let shared = comparison_type(&value.ty, &low.ty).and_then(|ty| comparison_type(&ty, &high.ty));
     let value = match shared {
-        Some(ty) if value.ty.is_text() && !ty.is_text() => convert(value, &ty, &options)?,
+        Some(ty) if value.ty.is_text() && !ty.is_text() && !options.rules.uncoerced_comparisons => {
+            convert(value, &ty, &options)?
+        }
         _ => value,
     };
     let has_low = low.as_literal().is_some_and(|low| !low.is_null());
     let above = comparison(CompareOp::GtEq, value.clone(), low, &options)?;
     let mut below = comparison(CompareOp::LtEq, value, high, &options)?;
-    if options.rules.eager_null_comparisons && !has_low {
+    if options.rules.uncoerced_comparisons && !has_low {
         below = below.or(above.clone().is_null());
     }
     Ok(Typed::new(above.and(below), HiveType::Boolean))

@@ -99,9 +99,18 @@ pub fn date(text: &[u8], rules: Rules) -> Option<i32> {
     let days = scanner.date(rules)?;
     match scanner.0 {
         [] => Some(days),
-        _ if rules.java_sql_dates => timestamp(text, rules).map(|nanos| split_days(nanos).0),
+        _ if rules.java_sql_dates => timestamp(text, rules).map(|_| days),
         [b' ' | b'T', ..] => Some(days),
         _ => rules.text_after_date.then_some(days),
+    }
+}
+
+/// In Hive 2, CAST reads the time too, which can roll over into the next day.
+#[inline]
+pub(crate) fn cast_date(text: &[u8], rules: Rules) -> Option<i32> {
+    match rules.java_sql_dates {
+        true => timestamp(text, rules).map(|nanos| split_days(nanos).0),
+        false => date(text, rules),
     }
 }
 

@@ -3,7 +3,7 @@
 mod datetime;
 mod number;
 
-pub(crate) use datetime::cast_timestamp;
+pub(crate) use datetime::{cast_date, cast_timestamp};
 pub use datetime::{date, interval_day_time, interval_year_month, timestamp, timestamp_local_tz};
 pub(crate) use number::exact_decimal;
 pub use number::{decimal, double, float, integer};

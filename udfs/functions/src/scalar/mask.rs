@@ -79,7 +79,9 @@ fn mask_text(udf: Udf, value: Typed, options: Vec<Typed>, ctx: &QueryContext) ->
         HiveType::Varchar(_) => (value, HiveType::Varchar(65_535)),
         HiveType::Char(length) => {
             let padded = [value, Typed::int(length as i32), Typed::string(" ")];
-            (RPAD.call(padded, HiveType::String), HiveType::Char(255))
+            let is_padded = !Rules::of(ctx).unpadded_char_results;
+            let ty = if is_padded { HiveType::Char(255) } else { HiveType::Varchar(255) };
+            (RPAD.call(padded, HiveType::String), ty)
         }
         other => return Ok(Typed::null(other)),
     };

@@ -1,4 +1,4 @@
-//! Elementary functions of numbers. Where Java uses fdlibm, so does `libm`, to the last bit.
+//! Elementary functions of numbers. `libm` has Java's trigonometry, to the last bit.
 
 use std::f64::consts::{E, LN_2, PI};
 
@@ -55,7 +55,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     ),
     real!("sqrt", "The square root. NULL for a negative number.", f64::sqrt, |x| x.is_nan()
         || x >= 0.0),
-    real!("cbrt", "The cube root.", libm::cbrt),
+    real!("cbrt", "The cube root.", f64::cbrt),
     real!("exp", "e to the power of x.", f64::exp),
     scalar("ln(x)", "The natural logarithm. NULL unless x is positive.", 1..=1, |args, ctx| {
         call(LN, args, &[Real], HiveType::Double, ctx)
@@ -74,9 +74,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         call(POWER, args, &[Real], HiveType::Double, ctx)
     })
     .also(&["pow"]),
-    real!("sin", "The sine of x radians.", f64::sin),
-    real!("cos", "The cosine of x radians.", f64::cos),
-    real!("tan", "The tangent of x radians.", f64::tan),
+    real!("sin", "The sine of x radians.", libm::sin),
+    real!("cos", "The cosine of x radians.", libm::cos),
+    real!("tan", "The tangent of x radians.", libm::tan),
     real!("sinh", "The hyperbolic sine.", libm::sinh),
     real!("cosh", "The hyperbolic cosine.", libm::cosh),
     real!("tanh", "The hyperbolic tangent.", libm::tanh),
@@ -148,7 +148,7 @@ const POWER: Udf = Udf::new("power", |args| {
         (base, 2.0) => base * base,
         // C gives 1 here, and Java NaN.
         (1.0 | -1.0, exponent) if !exponent.is_finite() => f64::NAN,
-        (base, exponent) => libm::pow(base, exponent),
+        (base, exponent) => base.powf(exponent),
     })
 });
 

@@ -37,7 +37,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar("pmod(a, b)", "The remainder, with the sign of b.", 2..=2, pmod),
     scalar("negative(a)", "`-a`.", 1..=1, |mut args, ctx| negate(args.remove(0), ctx)),
     scalar("positive(a)", "`+a`.", 1..=1, |mut args, ctx| match args.remove(0) {
-        value if value.ty.is_numeric() => Ok(value),
+        value if value.ty.is_numeric() || value.ty.is_text() => Ok(value),
         value if matches!(value.ty, HiveType::IntervalYearMonth | HiveType::IntervalDayTime) => {
             Ok(value)
         }

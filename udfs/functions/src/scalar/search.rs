@@ -11,7 +11,7 @@ use skep_model::{HiveType, QueryContext, Result, bail};
 use super::bind::Param::{AsInt, AsText, Int, Primitive, Text};
 use super::bind::{call, convert, with_defaults};
 use super::conditional::coalesce;
-use super::kernel::{Prepared, int, pieces, texts, texts_skipping, values};
+use super::kernel::{Pieces, Prepared, int, texts, texts_skipping, values};
 use super::scalar;
 use super::text::{append, byte_offset};
 use crate::Function;
@@ -56,7 +56,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "The text before that many delimiters, or after that many from the end if count is \
          negative.",
         3..=3,
-        |args, ctx| call(SUBSTRING_INDEX, args, &[Text, Text, Int], HiveType::String, ctx),
+        |args, ctx| {
+            Ok(SUBSTRING_INDEX.call(convert(args, &[Text, Text, Int], ctx)?, HiveType::String))
+        },
     ),
     scalar(
         "find_in_set(item, list)",
@@ -196,20 +198,27 @@ const TRANSLATE: Udf = Udf::new("translate", |args| {
 });
 
 const SUBSTRING_INDEX: Udf = Udf::new("substring_index", |args| {
-    let (delimiter, count) = (args.text(1), int(args, 2));
+    let (text, delimiter, count) = (args.text(0), args.text(1), int(args, 2));
     let mut finder = Prepared::new(delimiter, |delimiter| Ok(Finder::new(delimiter)));
-    pieces(args, |row, text| {
-        let (delimiter, count) = (delimiter.value(row), count.value(row));
-        Ok(Some(if delimiter.is_empty() || count == 0 {
-            ""
-        } else if count > 0 {
-            &text[..nth_match(text, finder.get(row)?, 0, count as u32).unwrap_or(text.len())]
-        } else {
-            // Hive skips one character of the delimiter, however long it is.
-            let found = nth_match_back(text, delimiter, text.len(), count.unsigned_abs());
-            &text[found.map_or(0, |start| text.ceil_char_boundary(start + 1))..]
-        }))
-    })
+    let mut result = Pieces::new(text, args.rows());
+    for row in 0..args.rows() {
+        // The first argument that is empty or NULL decides.
+        let piece = match (text.get(row), delimiter.get(row), count.get(row)) {
+            (Some(""), ..) | (Some(_), Some(""), _) | (Some(_), Some(_), Some(0)) => Some(""),
+            (Some(text), Some(_), Some(count @ 1..)) => {
+                let found = nth_match(text, finder.get(row)?, 0, count as u32);
+                Some(&text[..found.unwrap_or(text.len())])
+            }
+            (Some(text), Some(delimiter), Some(count)) => {
+                // Hive skips one character of the delimiter, however long it is.
+                let found = nth_match_back(text, delimiter, text.len(), count.unsigned_abs());
+                Some(&text[found.map_or(0, |start| text.ceil_char_boundary(start + 1))..])
+            }
+            _ => None,
+        };
+        result.push(row, piece);
+    }
+    Ok(result.finish())
 });
 
 const FIND_IN_SET: Udf = Udf::new("find_in_set", |args| {

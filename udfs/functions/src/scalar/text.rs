@@ -169,9 +169,12 @@ const SUBSTR: Udf = Udf::new("substr", |args| {
     })
 });
 
-fn text_result(ty: HiveType, ctx: &QueryContext) -> HiveType {
+fn text_result(ty: HiveType, args: &[Typed], ctx: &QueryContext) -> HiveType {
+    let reads_rows = || args.iter().any(|arg| matches!(arg.constant(), Ok(None)));
     match ty {
-        HiveType::Char(length) if Rules::of(ctx).unpadded_char_results => HiveType::Varchar(length),
+        HiveType::Char(length) if Rules::of(ctx).unpadded_char_results && reads_rows() => {
+            HiveType::Varchar(length)
+        }
         other => other,
     }
 }
@@ -190,12 +193,13 @@ fn concat(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
         Some(length @ ..=MAX_VARCHAR_LENGTH) if !all_char => HiveType::Varchar(length),
         _ => HiveType::String,
     };
+    let ty = text_result(ty, &args, ctx);
     let lower_case = Rules::of(ctx).lower_case_booleans;
     let args = args.into_iter().enumerate().map(|(place, arg)| match lower_case {
         true => java_text(arg, place, ctx),
         false => AsText.convert(arg, place, ctx),
     });
-    Ok(CONCAT.strict().call(args.collect::<Result<Vec<_>>>()?, text_result(ty, ctx)))
+    Ok(CONCAT.strict().call(args.collect::<Result<Vec<_>>>()?, ty))
 }
 
 /// A value as Java prints it, which differs from a cast in that booleans are in lower case.
@@ -324,7 +328,7 @@ const OCTET_LENGTH: Udf = Udf::new("octet_length", |args| {
 });
 
 fn recase(udf: Udf, args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
-    let ty = text_result(args[0].ty.clone(), ctx);
+    let ty = text_result(args[0].ty.clone(), &args, ctx);
     let text = call(udf, args, &[AsText], HiveType::String, ctx)?;
     if ty.is_text() { assign(text, &ty, ctx) } else { Ok(text) }
 }

@@ -154,7 +154,9 @@ fn to_unix_timestamp(mut args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> 
     match &args[0].ty {
         ty if is_temporal(ty) => {
             let instant = assign(args.swap_remove(0), &HiveType::TimestampLocalTz, ctx)?;
-            return Ok(EPOCH_SECOND.strict().call([instant], HiveType::BigInt));
+            let udf =
+                if Rules::of(ctx).seconds_round_to_1970 { OLD_EPOCH_SECOND } else { EPOCH_SECOND };
+            return Ok(udf.strict().call([instant], HiveType::BigInt));
         }
         ty if ty.is_text() || *ty == HiveType::Void => args = convert(args, &[Text], ctx)?,
         other => return Err(wrong_type(0, "a date, a timestamp or text", other)),
@@ -188,6 +190,11 @@ const READ_PLAIN: Udf = Udf::new("plain_to_unix_timestamp", |args| {
 
 const EPOCH_SECOND: Udf = Udf::new("to_epoch_second", |args| {
     unary::<Decimal128Type, Int64Type>(args, |nanos| time::split_seconds(nanos).0)
+});
+
+const OLD_EPOCH_SECOND: Udf = Udf::new("to_epoch_second_toward_1970", |args| {
+    let seconds = |nanos| time::split_seconds(time::with_seconds_toward_1970(nanos)).0;
+    unary::<Decimal128Type, Int64Type>(args, seconds)
 });
 
 pub(super) const EPOCH_MILLI: Udf = Udf::new("to_epoch_milli", |args| {
