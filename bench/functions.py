@@ -49,6 +49,22 @@ CALLS: list[tuple[str, str, str | None]] = [
     ),
 ]
 
+# Operators that the query benchmarks lean on.
+CALLS += [
+    ("like", "count(if(url LIKE '%item/12%ref=1%', 1, NULL))", None),
+    (
+        "rlike",
+        "count(if(url RLIKE 'item/1[0-9]*7', 1, NULL))",
+        "count(if(regexp_matches(url, 'item/1[0-9]*7'), 1, NULL))",
+    ),
+    ("case", "sum(CASE WHEN score < 0 THEN amount WHEN user_id < 9999 THEN 1 ELSE 0 END)", None),
+    (
+        "in",
+        "count(if(user_id IN (1, 22, 333, 4444, 55555) OR channel IN ('a', 'b', 'c', 'web'), 1, NULL))",
+        None,
+    ),
+]
+
 RANKED = "SELECT sum(n) FROM (SELECT {}() OVER (PARTITION BY user_id ORDER BY id) n FROM events) t"
 QUERIES = [
     *((name, f"SELECT {a} FROM events", f"SELECT {b or a} FROM events") for name, a, b in CALLS),

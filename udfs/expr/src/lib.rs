@@ -7,6 +7,7 @@
 mod access;
 mod arithmetic;
 mod cast;
+mod choose;
 mod coerce;
 mod compare;
 pub mod decimal;
@@ -17,7 +18,9 @@ mod logic;
 mod options;
 pub mod parse;
 pub mod print;
+mod repeats;
 mod rules;
+mod text_writer;
 pub mod time;
 mod typed;
 mod udf;
@@ -26,13 +29,17 @@ mod zone;
 pub use access::{field, make_struct, subscript, tuple_fields};
 pub use arithmetic::{ArithmeticOp, arithmetic, bit_not, negate};
 pub use cast::{assign, cast, cast_array, is_castable};
+pub use choose::choose;
 pub use coerce::{common_type, comparison_type, implicitly_convertible, unify, union_type};
-pub use compare::{CompareOp, between, comparable, compare, grouping_key, in_list, like, order};
+pub use compare::{
+    CompareOp, between, canonical, comparable, compare, grouping_key, in_list, like, order,
+};
 pub use java_regex::{Groups, JavaRegex};
 pub use literal::{IntervalUnit, interval, number_literal, typed_literal};
 pub use logic::{balanced, case, condition, connect};
 pub use options::Options;
 pub use rules::Rules;
+pub use text_writer::{INLINE_BYTES, TextWriter};
 pub use typed::{Typed, constant_value};
 pub use udf::{Arg, Args, Kernel, Udf};
 pub use zone::Zone;

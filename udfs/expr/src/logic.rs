@@ -2,12 +2,15 @@
 
 use std::collections::HashMap;
 
+use arrow::array::{Array, AsArray};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, binary_expr, lit};
 use skep_model::{HiveType, QueryContext, Result, bail};
 
 use crate::cast::convert;
+use crate::coerce::is_time;
 use crate::compare::{comparison, with_candidates};
-use crate::{CompareOp, Options, Typed, Udf, is_castable, unify};
+use crate::{CompareOp, Options, Typed, Udf, choose, is_castable, unify};
 
 /// A value as the BOOLEAN that WHERE, AND or WHEN needs. A nested one is true unless it is NULL.
 pub fn condition(value: Typed) -> Result<Typed> {
@@ -75,6 +78,36 @@ pub fn balanced(operator: Operator, mut terms: Vec<Expr>) -> Expr {
     binary_expr(balanced(operator, terms), operator, balanced(operator, right))
 }
 
+/// Beyond this, computing every branch for every row costs more than it saves.
+const MOST_EAGER_RESULTS: usize = 12;
+
+/// A CASE that computes all its branches. Takes the tests, their results, and the last result.
+const CHOOSE: Udf = Udf::new("choose", |args| {
+    let branches = args.len() / 2;
+    (0..branches).try_rfold(args.raw(2 * branches).clone(), |otherwise, branch| {
+        let test = args.array(branch)?;
+        let test = test.as_boolean();
+        let holds =
+            test.nulls().map_or(test.values().clone(), |valid| test.values() & valid.inner());
+        choose(&holds, args.raw(branches + branch), &otherwise)
+    })
+});
+
+/// Whether `expr` cannot fail, and costs about as much as picking out the rows that need it.
+fn is_cheap(expr: &Expr) -> bool {
+    const CHEAP_CALLS: [&str; 5] =
+        ["choose", "grouping_key", "decimal_add", "decimal_subtract", "decimal_multiply"];
+    let is_dear = |node: &Expr| {
+        Ok(match node {
+            Expr::ScalarFunction(call) => !CHEAP_CALLS.contains(&call.name()),
+            Expr::BinaryExpr(_) | Expr::Cast(_) | Expr::InList(_) | Expr::Not(_) => false,
+            Expr::Column(_) | Expr::Literal(..) | Expr::IsNull(_) | Expr::IsNotNull(_) => false,
+            _ => true,
+        })
+    };
+    expr.exists(is_dear).is_ok_and(|dear| !dear)
+}
+
 pub fn case(
     operand: Option<Typed>,
     branches: Vec<(Typed, Typed)>,
@@ -92,7 +125,7 @@ pub fn case(
     };
     results.extend(otherwise);
     let (results, ty) = unify("CASE", results, ctx)?;
-    let mut results = results.into_iter().map(|result| Box::new(result.expr));
+    let mut results: Vec<_> = results.into_iter().map(|result| result.expr).collect();
 
     // DataFusion looks the operand up among constants, and evaluates it once.
     let is_plain = |operand: &Typed| {
@@ -114,6 +147,18 @@ pub fn case(
     if ty == HiveType::Void {
         return Ok(Typed::null(ty));
     }
+    // DataFusion's CASE filters the batch for each branch, unless there is just one.
+    if operand.is_none()
+        && (2..=MOST_EAGER_RESULTS).contains(&results.len())
+        && (ty.is_numeric() || ty.is_text() || is_time(&ty))
+        && tests[1..].iter().chain(&results).all(is_cheap)
+    {
+        results.resize(tests.len() + 1, Typed::null(ty.clone()).expr);
+        let tests = tests.into_iter().map(|test| Typed::new(test, HiveType::Boolean));
+        let results = results.into_iter().map(|result| Typed::new(result, ty.clone()));
+        return Ok(CHOOSE.call(tests.chain(results), ty.clone()));
+    }
+    let mut results = results.into_iter().map(Box::new);
     let branches = tests.into_iter().map(Box::new).zip(results.by_ref()).collect();
     Ok(Typed::new(Expr::Case(Case::new(operand, branches, results.next())), ty))
 }

@@ -17,9 +17,10 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayAccessor, ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray,
-    BooleanBufferBuilder, ListArray, MapArray, PrimitiveArray, StringViewArray, StringViewBuilder,
+    BooleanBufferBuilder, ListArray, MapArray, PrimitiveArray, StringViewArray,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::compute::take;
 use arrow::datatypes::{ArrowPrimitiveType, DataType};
 use datafusion::common::{Result as DataFusionResult, ScalarValue, plan_err};
 use datafusion::logical_expr::expr::{ScalarFunction, schema_name_from_exprs};
@@ -28,7 +29,8 @@ use datafusion::logical_expr::{
 };
 use skep_model::{HiveType, Result};
 
-use crate::Typed;
+use crate::repeats::Repeats;
+use crate::{TextWriter, Typed};
 
 /// Computes [`Args::rows`] values of type [`Args::result_type`].
 pub type Kernel = fn(&Args) -> Result<ArrayRef>;
@@ -40,11 +42,12 @@ pub struct Udf {
     kernel: Kernel,
     volatile: bool,
     strict: bool,
+    costly: bool,
 }
 
 impl Udf {
     pub const fn new(name: &'static str, kernel: Kernel) -> Self {
-        Self { name, kernel, volatile: false, strict: false }
+        Self { name, kernel, volatile: false, strict: false, costly: false }
     }
 
     /// Runs for every row even when all arguments are constant, and is never folded.
@@ -57,6 +60,25 @@ impl Udf {
     pub const fn strict(mut self) -> Self {
         self.strict = true;
         self
+    }
+
+    /// Strict, and slow enough that it pays to run it only once for a value that repeats.
+    pub const fn costly(mut self) -> Self {
+        self.costly = true;
+        self.strict()
+    }
+
+    fn run(&self, mut args: Args) -> Result<ArrayRef> {
+        let mut columns = args.values.iter_mut().filter(|(_, constant)| constant.is_none());
+        if self.costly
+            && let (Some((column, _)), None) = (columns.next(), columns.next())
+            && let Some(Repeats { values, places }) = Repeats::of(column)?
+        {
+            *column = values;
+            args.rows = column.len();
+            return Ok(take(&(self.kernel)(&args)?, &places, None)?);
+        }
+        (self.kernel)(&args)
     }
 
     pub const fn name(&self) -> &'static str {
@@ -148,7 +170,7 @@ impl ScalarUDFImpl for Instance {
         let constant = !self.udf.volatile && call.args.iter().all(is_scalar);
         let rows = if constant { 1 } else { call.number_rows };
         let args = Args::new(call.args, rows, call.return_field.data_type().clone())?;
-        let result = (self.udf.kernel)(&args)?;
+        let result = self.udf.run(args)?;
         Ok(if constant {
             ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)
         } else {
@@ -400,11 +422,15 @@ pub(crate) fn build_text(
     rows: usize,
     mut write: impl FnMut(usize, &mut String) -> Option<()>,
 ) -> ArrayRef {
-    let mut builder = StringViewBuilder::with_capacity(rows);
+    let (mut writer, mut nulls) = (TextWriter::new(rows), Nulls::new(rows));
     let mut buffer = String::new();
     for row in 0..rows {
         buffer.clear();
-        builder.append_option(write(row, &mut buffer).map(|()| &buffer));
+        match write(row, &mut buffer) {
+            Some(()) => writer.push(&buffer),
+            None => nulls.mark(row),
+        }
+        writer.end_row();
     }
-    Arc::new(builder.finish())
+    writer.finish(nulls.finish())
 }

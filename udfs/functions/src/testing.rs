@@ -31,13 +31,22 @@ pub(crate) fn evaluate(call: &str, columns: usize, ctx: &QueryContext) -> Result
     };
     let schema = Schema::new(reader.columns.iter().enumerate().map(field).collect::<Vec<_>>());
     let options = RecordBatchOptions::new().with_row_count(Some(ROWS));
-    let batch =
-        RecordBatch::try_new_with_options(Arc::new(schema.clone()), reader.columns, &options)?;
-    let (schema, properties) = (DFSchema::try_from(schema)?, ExecutionProps::new());
+    let batch = RecordBatch::try_new_with_options(Arc::new(schema), reader.columns, &options)?;
+    printed(&call, &batch, ctx)
+}
+
+/// The result of `call` in each row of `batch`.
+pub(crate) fn printed(
+    call: &Typed,
+    batch: &RecordBatch,
+    ctx: &QueryContext,
+) -> Result<Vec<String>> {
+    let (schema, properties) = (DFSchema::try_from(batch.schema())?, ExecutionProps::new());
+    let rows = batch.num_rows();
     let physical = create_physical_expr(&call.expr, &schema, &properties, &Default::default())?;
-    let result = physical.evaluate(&batch)?.into_array(ROWS)?;
+    let result = physical.evaluate(batch)?.into_array(rows)?;
     result.to_data().validate_full()?;
-    assert_eq!((result.len(), result.data_type()), (ROWS, &call.ty.to_arrow()));
+    assert_eq!((result.len(), result.data_type()), (rows, &call.ty.to_arrow()));
     let printed = print::array(&result, &call.ty, &Options::of(ctx)?)?;
     Ok(printed.iter().map(|text| text.unwrap_or("NULL").to_owned()).collect())
 }

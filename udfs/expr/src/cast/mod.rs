@@ -12,15 +12,18 @@ use datafusion::logical_expr::Expr;
 use skep_model::{Error, HiveType, QueryContext, Result, error};
 
 use crate::coerce::{is_time, joint_shape};
-use crate::{Options, Typed, Udf, implicitly_convertible};
+use crate::{Args, Options, Typed, Udf, implicitly_convertible};
 
 /// Takes the value, the name of the type and the options.
-const CAST: Udf = Udf::new("hive_cast", |args| {
+const CAST: Udf = Udf::new("hive_cast", kernel).strict();
+/// The same, to or from text.
+const TEXT_CAST: Udf = Udf::new("hive_text_cast", kernel).costly();
+
+fn kernel(args: &Args) -> Result<ArrayRef> {
     let from = HiveType::from_arrow(args.raw(0).data_type())?;
     let to = args.text(1).value(0).parse()?;
     cast_array(args.raw(0), &from, &to, &Options::from_arg(args, 2)?)
-})
-.strict();
+}
 
 /// [`CAST`] cannot tell a CHAR, and its length, from the Arrow type.
 const PADDED_BYTES: Udf = Udf::new("padded_bytes", |args| {
@@ -63,7 +66,8 @@ pub(crate) fn convert(value: Typed, ty: &HiveType, options: &Options) -> Result<
     } else if is_widening(&value.ty, ty) {
         Typed::new(native_cast(value.expr, ty.to_arrow()), ty.clone())
     } else {
-        CAST.call([value, Typed::string(ty.to_string()), options.to_arg()], ty.clone())
+        let udf = if value.ty.is_text() != ty.is_text() { TEXT_CAST } else { CAST };
+        udf.call([value, Typed::string(ty.to_string()), options.to_arg()], ty.clone())
     })
 }
 

@@ -34,7 +34,8 @@ fn has_many_forms(ty: &HiveType) -> bool {
     }
 }
 
-pub(super) fn canonical(array: &ArrayRef) -> Result<ArrayRef> {
+/// [`grouping_key`], for an array.
+pub fn canonical(array: &ArrayRef) -> Result<ArrayRef> {
     let nulls = array.nulls().cloned();
     // Adding zero turns -0.0 into 0.0 and changes nothing else.
     Ok(match array.data_type() {

@@ -9,7 +9,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit, when};
 pub use in_list::in_list;
-pub use key::grouping_key;
+pub use key::{canonical, grouping_key};
 pub use like::like;
 pub use order::order;
 use skep_model::{Error, HiveType, MAX_PRECISION, QueryContext, Result, bail, error};

@@ -10,6 +10,14 @@ use crate::time::{
 };
 use crate::{Rules, Zone};
 
+/// Numbers of two digits each.
+#[inline]
+fn pairs<const N: usize>(text: [[u8; 2]; N]) -> Option<[u32; N]> {
+    let digits = text.map(|pair| pair.map(|byte| u32::from(byte.wrapping_sub(b'0'))));
+    let valid = digits.as_flattened().iter().fold(true, |valid, &digit| valid & (digit < 10));
+    valid.then(|| digits.map(|[tens, ones]| tens * 10 + ones))
+}
+
 struct Scanner<'a>(&'a [u8]);
 
 impl Scanner<'_> {
@@ -47,6 +55,20 @@ impl Scanner<'_> {
 
     #[inline]
     fn date(&mut self, rules: Rules) -> Option<i32> {
+        if let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, ref rest @ ..] = self.0
+            && let Some([century @ 1..=99, year, month @ 1..=12, day @ 1..=31]) =
+                pairs([[y1, y2], [y3, y4], [m1, m2], [d1, d2]])
+            && let year = (century * 100 + year) as i32
+            && (day <= 28 || day <= days_in_month(year, month))
+        {
+            self.0 = rest;
+            return Some(days_from_civil(year, month, day));
+        }
+        self.unusual_date(rules)
+    }
+
+    #[inline(never)]
+    fn unusual_date(&mut self, rules: Rules) -> Option<i32> {
         let year = if rules.java_sql_dates {
             // There is no year 0 in `java.sql.Date`, and 1 BC prints without its era.
             self.number(4..=4)?.max(1)
@@ -71,6 +93,13 @@ impl Scanner<'_> {
     #[inline]
     fn timestamp(&mut self, rules: Rules) -> Option<i128> {
         let day = from_days(self.date(rules)?);
+        if let &[b' ', h1, h2, b':', m1, m2, b':', s1, s2] = self.0
+            && let Some([hour @ 0..24, minute @ 0..60, second @ 0..60]) =
+                pairs([[h1, h2], [m1, m2], [s1, s2]])
+        {
+            self.0 = &[];
+            return Some(day + from_seconds((hour * 3600 + minute * 60 + second).into(), 0));
+        }
         let iso = match self.0 {
             [b' ', b'0'..=b'9', ..] => false,
             [b'T', ..] if !rules.java_sql_dates => true,

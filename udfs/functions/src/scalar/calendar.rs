@@ -210,14 +210,15 @@ fn read_text<T: ArrowPrimitiveType>(
 }
 
 const LEADING_DATE: Udf =
-    Udf::new("leading_date", |args| read_text::<Date32Type>(args, date_at_start));
+    Udf::new("leading_date", |args| read_text::<Date32Type>(args, date_at_start)).costly();
 
 const LENIENT_TIMESTAMP: Udf = Udf::new("lenient_timestamp", |args| {
     read_text::<Decimal128Type>(args, |text, rules| {
         parse::timestamp(text.as_bytes(), rules)
             .or_else(|| date_at_start(text, rules).map(time::from_days))
     })
-});
+})
+.costly();
 
 const TIME_OF_DAY: Udf = Udf::new("time_of_day", |args| {
     read_text::<Decimal128Type>(args, |text, rules| {
@@ -336,7 +337,8 @@ const ADD_MONTHS: Udf = Udf::new("add_months", |args| {
             time::split_seconds(time::from_days(moved) + i128::from(time_of_day));
         Ok(pattern.print(seconds, nanos, Zone::Fixed(0), out))
     })
-});
+})
+.costly();
 
 const MONTHS_BETWEEN: Udf = Udf::new("months_between", |args| {
     let (times, rounded) =
@@ -375,7 +377,7 @@ fn date_texts(
 }
 
 const LAST_DAY: Udf =
-    Udf::new("last_day", |args| date_texts(args, |_, days| Ok(Some(last_of_month(days)))));
+    Udf::new("last_day", |args| date_texts(args, |_, days| Ok(Some(last_of_month(days))))).costly();
 
 const NEXT_DAY: Udf = Udf::new("next_day", |args| {
     let mut weekday = Prepared::new(args.text(1), |name: &str| {
@@ -389,7 +391,8 @@ const NEXT_DAY: Udf = Udf::new("next_day", |args| {
             .get(row)?
             .and_then(|next| days.checked_add((next - iso_weekday(days) + 6) % 7 + 1)))
     })
-});
+})
+.costly();
 
 /// `trunc`, for a date.
 pub(super) fn first_day(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
@@ -407,7 +410,8 @@ const FIRST_DAY: Udf = Udf::new("first_day", |args| {
             _ => None,
         })
     })
-});
+})
+.costly();
 
 fn floor(udf: Udf, args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     let zoned = args[0].ty == HiveType::TimestampLocalTz;

@@ -2,17 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, NullArray, PrimitiveArray, downcast_primitive_array,
-    make_comparator,
-};
-use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::compute::{SortOptions, interleave, nullif};
-use arrow::datatypes::ArrowPrimitiveType;
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, NullArray, make_comparator};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{SortOptions, nullif};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::Expr;
 use skep_expr::{
-    Args, CompareOp, Typed, Udf, assign, case, compare, comparison_type, condition, unify,
+    Args, CompareOp, Typed, Udf, assign, canonical, case, choose, compare, comparison_type,
+    condition, unify,
 };
 use skep_model::{HiveType, QueryContext, Result, bail};
 
@@ -124,47 +121,11 @@ pub(crate) fn coalesce(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     case(None, branches.collect(), last, ctx)
 }
 
-/// Each row of `current` where `keep` is set, and of an argument where it is not.
-fn merge(current: &ArrayRef, keep: &BooleanBuffer, args: &Args, index: usize) -> Result<ArrayRef> {
-    let other = args.raw(index);
-    let mask = if args.constant(index).is_some() { 0 } else { usize::MAX };
-    downcast_primitive_array!(
-        current => Ok(merge_numbers(current, keep, other.as_primitive(), mask)),
-        _ => {
-            let choose = |(row, keep)| if keep { (0, row) } else { (1, row & mask) };
-            let choices: Vec<_> = keep.iter().enumerate().map(choose).collect();
-            Ok(interleave(&[current, other], &choices)?)
-        }
-    )
-}
-
-fn merge_numbers<T: ArrowPrimitiveType>(
-    current: &PrimitiveArray<T>,
-    keep: &BooleanBuffer,
-    other: &PrimitiveArray<T>,
-    mask: usize,
-) -> ArrayRef {
-    let mut values = current.values().to_vec();
-    (!keep).set_indices().for_each(|row| values[row] = other.value(row & mask));
-    let nulls = (current.nulls().is_some() || other.nulls().is_some()).then(|| {
-        let valid = |array: &PrimitiveArray<T>| match array.nulls() {
-            Some(nulls) if nulls.len() == keep.len() => nulls.inner().clone(),
-            Some(nulls) if nulls.is_null(0) => BooleanBuffer::new_unset(keep.len()),
-            _ => BooleanBuffer::new_set(keep.len()),
-        };
-        NullBuffer::new(&(keep & &valid(current)) | &(&!keep & &valid(other)))
-    });
-    let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
-    Arc::new(
-        PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(other.data_type().clone()),
-    )
-}
-
 const COALESCE: Udf = Udf::new("first_not_null", |args| {
     let mut result = args.array(0)?;
     for index in 1..args.len() {
         match result.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
-            Some(nulls) => result = merge(&result, nulls.inner(), args, index)?,
+            Some(nulls) => result = choose(nulls.inner(), &result, args.raw(index))?,
             None => break,
         }
     }
@@ -186,10 +147,10 @@ fn first_in_order(args: &Args, descending: bool) -> Result<ArrayRef> {
     let mut result = args.array(0)?;
     for index in 1..args.len() {
         let order = SortOptions { descending, nulls_first: true };
-        let compare = make_comparator(&result, args.raw(index), order)?;
+        let compare = make_comparator(&canonical(&result)?, &canonical(args.raw(index))?, order)?;
         let mask = if args.constant(index).is_some() { 0 } else { usize::MAX };
         let keep = BooleanBuffer::collect_bool(args.rows(), |row| compare(row, row & mask).is_le());
-        result = merge(&result, &keep, args, index)?;
+        result = choose(&keep, &result, args.raw(index))?;
     }
     Ok(result)
 }

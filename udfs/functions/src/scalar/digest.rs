@@ -91,10 +91,10 @@ fn digest<D: Digest>(args: &Args) -> Result<ArrayRef> {
     })
 }
 
-pub(super) const MD5: Udf = Udf::new("md5", digest::<md5::Md5>);
-const SHA1: Udf = Udf::new("sha1", digest::<sha1::Sha1>);
+pub(super) const MD5: Udf = Udf::new("md5", digest::<md5::Md5>).costly();
+const SHA1: Udf = Udf::new("sha1", digest::<sha1::Sha1>).costly();
 const SHA224: Udf = Udf::new("sha224", digest::<sha2::Sha224>);
-pub(super) const SHA256: Udf = Udf::new("sha256", digest::<sha2::Sha256>);
+pub(super) const SHA256: Udf = Udf::new("sha256", digest::<sha2::Sha256>).costly();
 const SHA384: Udf = Udf::new("sha384", digest::<sha2::Sha384>);
 pub(super) const SHA512: Udf = Udf::new("sha512", digest::<sha2::Sha512>);
 

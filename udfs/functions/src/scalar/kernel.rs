@@ -8,13 +8,11 @@ use arrow::array::{
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Int32Type, Int64Type};
-use skep_expr::{Arg, Args};
+use skep_expr::{Arg, Args, INLINE_BYTES};
 use skep_model::{Error, Result, bail, list_field};
 
 pub(super) const MAX_VALUE_BYTES: usize = 64 << 20;
 const MAX_BATCH_BYTES: usize = 1 << 30;
-/// The longest text that a view holds in itself.
-const INLINE_BYTES: usize = 12;
 
 pub(super) type TextArg<'a> = Arg<&'a StringViewArray>;
 
@@ -32,6 +30,18 @@ pub(super) fn check_length(bytes: usize) -> Result<()> {
         bail!(Limit, "a function's result is over the limit of {} MiB", MAX_VALUE_BYTES >> 20);
     }
     Ok(())
+}
+
+/// Checks the size of a result that is at most as long as `parts` together, in every row.
+pub(super) fn check_joined(rows: usize, parts: &[TextArg]) -> Result<()> {
+    let length = |part: &TextArg, row| part.array().views()[part.index(row)] as u32 as usize;
+    // The usual batch is so small that its rows need not be looked at one by one.
+    let longest = |part: &TextArg| part.array().lengths().max().unwrap_or(0) as usize;
+    if parts.iter().map(longest).sum::<usize>().saturating_mul(rows) <= MAX_VALUE_BYTES {
+        return Ok(());
+    }
+    let mut budget = Budget::default();
+    (0..rows).try_for_each(|row| budget.spend(parts.iter().map(|part| length(part, row)).sum()))
 }
 
 /// Fits a fallible computation to the builders of [`Args`], which take none.

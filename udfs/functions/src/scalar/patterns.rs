@@ -152,7 +152,8 @@ const RLIKE: Udf = Udf::new("rlike", |args| {
             Pattern::Regex(regex) => regex.is_match(text.value(row))?,
         }))
     })
-});
+})
+.costly();
 
 const EXTRACT: Udf = Udf::new("regexp_extract", |args| {
     let (source, group) = (args.text(1), int(args, 2));
@@ -171,7 +172,8 @@ const EXTRACT: Udf = Udf::new("regexp_extract", |args| {
             _ => bail!(Data, "regexp_extract: '{}' has no group {group}", source.value(row)),
         }
     })
-});
+})
+.costly();
 
 /// A part of a replacement. A group's number is kept as digits, since Java takes as many of them
 /// as name a group of the pattern.
@@ -261,7 +263,8 @@ const REPLACE: Udf = Udf::new("regexp_replace", |args| {
         out.push_str(&text[copied..]);
         Ok(true)
     })
-});
+})
+.costly();
 
 const SPLIT: Udf = Udf::new("split", |args| {
     let text = args.text(0);

@@ -106,11 +106,18 @@ fn round(args: &Args, mode: Mode) -> Result<ArrayRef> {
     // No number has a digit further from the point than this.
     let places = |row| places.value(row).clamp(-400, 400) as i32;
     match (args.raw(0).data_type(), args.result_type()) {
-        (&DataType::Decimal128(_, from), &DataType::Decimal128(precision, to)) => {
+        (&DataType::Decimal128(digits, from), &DataType::Decimal128(precision, to)) => {
             let x = args.primitive::<Decimal128Type>(0);
             let places = places(0).min(from.into());
             let dropped = power_of_ten(i32::from(from) - places);
             let restored = power_of_ten(i32::from(to) - places).unwrap_or(0);
+            // With 18 digits or fewer, nothing overflows the result or 64 bits.
+            if let (..=18, 1, Some(unit @ ..=0xFFFF_FFFF)) = (digits, restored, dropped)
+                && args.constant(1).is_some_and(|places| !places.is_null())
+            {
+                let divided = |x| divide((x as i64).into(), (unit as i64).into(), mode);
+                return unary::<Decimal128Type, Decimal128Type>(args, divided);
+            }
             values::<Decimal128Type>(args, |row| {
                 let kept = dropped.map_or(0, |unit| divide(x.value(row), unit, mode));
                 let result = if restored == 1 { Some(kept) } else { kept.checked_mul(restored) };

@@ -157,7 +157,8 @@ const REPLACE: Udf = Udf::new("replace", |args| {
         out.push_str(&text[copied..]);
         Ok(true)
     })
-});
+})
+.costly();
 
 /// What each character of `translate`'s second argument becomes: the one at some place in the third.
 struct Places {
@@ -195,7 +196,8 @@ const TRANSLATE: Udf = Udf::new("translate", |args| {
         }));
         Ok(true)
     })
-});
+})
+.costly();
 
 const SUBSTRING_INDEX: Udf = Udf::new("substring_index", |args| {
     let (text, delimiter, count) = (args.text(0), args.text(1), int(args, 2));

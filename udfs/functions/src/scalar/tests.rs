@@ -5,10 +5,16 @@
 
 use std::sync::Arc;
 
+use arrow::array::{Array, AsArray, RecordBatch, StringViewArray, UInt32Array};
+use arrow::compute::take;
+use datafusion::logical_expr::ident;
 use proptest::prelude::*;
-use skep_model::{ErrorKind, HiveVersion, QueryContext};
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use skep_expr::Typed;
+use skep_model::{ErrorKind, HiveType, HiveVersion, QueryContext};
 
-use crate::testing::{evaluate, quoted, seeded};
+use crate::testing::{evaluate, printed, quoted, seeded};
 
 fn contexts(heading: &str) -> Vec<QueryContext> {
     let settings = heading.split(' ').filter_map(|word| word.split_once('='));
@@ -187,6 +193,49 @@ proptest! {
                 let kind = evaluate(&call, 0, &ctx).err().map(|error| error.kind);
                 prop_assert_ne!(kind, Some(ErrorKind::Internal), "{}", &call);
             }
+        }
+    }
+}
+
+/// Runs `SELECT call` over texts, in one batch and row by row, which takes no shortcut.
+fn in_batch_and_by_row(name: &str, constants: &[&str], texts: &StringViewArray) -> [String; 2] {
+    let ctx = QueryContext::default();
+    let column = Typed::new(ident("c"), HiveType::String);
+    let args: Vec<_> =
+        [column].into_iter().chain(constants.iter().copied().map(Typed::string)).collect();
+    let call = crate::lookup(name).unwrap().bind(args, &ctx).unwrap();
+    let run = |texts: StringViewArray| {
+        let batch = RecordBatch::try_from_iter_with_nullable([("c", Arc::new(texts) as _, true)]);
+        printed(&call, &batch.unwrap(), &ctx).unwrap().join("|")
+    };
+    let rows = (0..texts.len()).map(|row| run(texts.slice(row, 1).gc()));
+    [run(texts.clone()), rows.collect::<Vec<_>>().join("|")]
+}
+
+#[test]
+fn shortcuts_for_a_batch_change_no_answer() {
+    let mut random = StdRng::seed_from_u64(7);
+    for (letters, distinct) in [("abAB ", 20), ("abAB ", 1100), ("abABé", 20)] {
+        let letters: Vec<_> = letters.chars().collect();
+        let mut text = |_| {
+            let length = random.random_range(0..30);
+            let text: String = (0..length).map(|_| letters[random.random_range(0..5)]).collect();
+            (length != 3).then_some(text)
+        };
+        let values: StringViewArray = (0..distinct).map(&mut text).collect();
+        let places = UInt32Array::from_iter_values((0..1100).map(|row| row % distinct));
+        let texts = take(&values, &places, None).unwrap();
+        for (name, constants) in [
+            ("upper", vec![]),
+            ("concat", vec!["-"]),
+            ("concat_ws", vec!["a", "a long enough text"]),
+            ("nvl", vec!["a long enough text"]),
+            ("regexp_replace", vec!["a+", "x"]),
+            ("like", vec!["%abA%"]),
+            ("like", vec!["a%bB%a%"]),
+        ] {
+            let [batch, by_row] = in_batch_and_by_row(name, &constants, texts.as_string_view());
+            assert!(batch == by_row, "{name}{constants:?} of {distinct} values");
         }
     }
 }

@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringViewArray};
 use arrow::datatypes::{DataType, Int32Type};
-use skep_expr::{Arg, Args, Rules, Typed, Udf, assign};
+use skep_expr::{Arg, Args, Rules, TextWriter, Typed, Udf, assign};
 use skep_model::{HiveType, QueryContext, Result};
 
 use super::bind::Param::{AsText, Bytes, Int, Long, Real, Text};
 use super::bind::{call, convert, exactly, with_defaults, wrong_type};
 use super::kernel::{
-    BytesArg, TextArg, binaries, check_length, int, is_ascii, long, pieces, rewrite, texts,
-    texts_skipping, total,
+    BytesArg, TextArg, binaries, check_joined, check_length, int, is_ascii, long, pieces, rewrite,
+    texts, texts_skipping, total,
 };
 use super::scalar;
 use crate::Function;
@@ -221,9 +221,13 @@ const CONCAT: Udf = Udf::new("concat", |args| {
         });
     }
     let parts: Vec<_> = (0..args.len()).map(|index| args.text(index)).collect();
-    texts(args, |row, out| {
-        parts.iter().try_for_each(|part| append(part.value(row), out)).map(|()| true)
-    })
+    check_joined(args.rows(), &parts)?;
+    let mut writer = TextWriter::new(args.rows());
+    for row in 0..args.rows() {
+        parts.iter().for_each(|part| writer.push_row(*part, row));
+        writer.end_row();
+    }
+    Ok(writer.finish(args.nulls()))
 });
 
 /// For a loop whose output the size of the arguments does not bound.
@@ -243,7 +247,9 @@ fn concat_ws(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
         ty if place == 0 || is_text(ty) => Text.convert(arg, place, ctx),
         ty => Err(wrong_type(place, "text or an array of text", ty)),
     });
-    Ok(CONCAT_WS.call(args.collect::<Result<Vec<_>>>()?, HiveType::String))
+    let args = args.collect::<Result<Vec<_>>>()?;
+    let has_array = args.iter().any(|arg| arg.ty.is_nested());
+    Ok(if has_array { CONCAT_WS } else { CONCAT_TEXTS_WS }.call(args, HiveType::String))
 }
 
 /// The elements of one row of an array of text.
@@ -268,6 +274,26 @@ pub(super) fn join<'a>(
     }
     Ok(())
 }
+
+const CONCAT_TEXTS_WS: Udf = Udf::new("concat_texts_ws", |args| {
+    let separator = args.text(0);
+    let parts: Vec<_> = (1..args.len()).map(|index| args.text(index)).collect();
+    check_joined(args.rows(), &[vec![separator; parts.len() - 1], parts.clone()].concat())?;
+    let mut writer = TextWriter::new(args.rows());
+    for row in 0..args.rows() {
+        let present = parts.iter().filter(|part| part.array().is_valid(part.index(row)));
+        for (place, part) in present.enumerate() {
+            if place > 0 {
+                writer.push_row(separator, row);
+            }
+            writer.push_row(*part, row);
+        }
+        writer.end_row();
+    }
+    let nulls =
+        if separator.array().null_count() > 0 { args.array(0)?.logical_nulls() } else { None };
+    Ok(writer.finish(nulls))
+});
 
 const CONCAT_WS: Udf = Udf::new("concat_ws", |args| {
     enum Part<'a> {
@@ -336,24 +362,29 @@ fn recase(udf: Udf, args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
 #[inline]
 fn change_case(
     args: &Args,
-    ascii: impl Fn(&mut str),
+    ascii: impl Fn(&u8) -> u8,
     unicode: impl Fn(&str) -> String,
 ) -> Result<ArrayRef> {
-    rewrite(args, |text, out| {
-        if text.is_ascii() {
-            out.push_str(text);
-            ascii(out);
-        } else {
-            out.push_str(&unicode(text));
-        }
+    let text = args.text(0);
+    check_joined(args.rows(), &[text])?;
+    let mut writer = TextWriter::new(args.rows());
+    for row in 0..args.rows() {
+        writer.push_row(text, row);
+        writer.end_row();
+    }
+    if writer.rewrite_ascii(|byte| ascii(&byte)) {
+        return Ok(writer.finish(args.nulls()));
+    }
+    rewrite(args, |text, out| match text.is_ascii() {
+        true => out.extend(text.bytes().map(|byte| char::from(ascii(&byte)))),
+        false => out.push_str(&unicode(text)),
     })
 }
 
 const UPPER: Udf =
-    Udf::new("upper", |args| change_case(args, str::make_ascii_uppercase, str::to_uppercase));
-
+    Udf::new("upper", |args| change_case(args, u8::to_ascii_uppercase, str::to_uppercase)).costly();
 const LOWER: Udf =
-    Udf::new("lower", |args| change_case(args, str::make_ascii_lowercase, str::to_lowercase));
+    Udf::new("lower", |args| change_case(args, u8::to_ascii_lowercase, str::to_lowercase)).costly();
 
 const INITCAP: Udf = Udf::new("initcap", |args| {
     rewrite(args, |text, out| {
@@ -366,7 +397,8 @@ const INITCAP: Udf = Udf::new("initcap", |args| {
             starts_word = matches!(letter, '\t'..='\r' | '\x1C'..=' ');
         }
     })
-});
+})
+.costly();
 
 fn trim(udf: Udf, args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     call(udf, with_defaults(args, 2, [Typed::string(" ")]), &[Text], HiveType::String, ctx)
@@ -408,8 +440,8 @@ fn pad<const LEFT: bool>(args: &Args) -> Result<ArrayRef> {
     })
 }
 
-const LPAD: Udf = Udf::new("lpad", pad::<true>);
-pub(super) const RPAD: Udf = Udf::new("rpad", pad::<false>);
+const LPAD: Udf = Udf::new("lpad", pad::<true>).costly();
+pub(super) const RPAD: Udf = Udf::new("rpad", pad::<false>).costly();
 
 const REPEAT: Udf = Udf::new("repeat", |args| {
     let (text, times) = (args.text(0), int(args, 1));

@@ -130,7 +130,8 @@ const FROM_UNIXTIME: Udf = Udf::new("from_unixtime", |args| {
     let (seconds, (dialect, options)) = (long(args, 0), settings(args)?);
     let mut pattern = Prepared::new(args.text(1), |pattern| DatePattern::new(pattern, dialect));
     texts(args, |row, out| Ok(pattern.get(row)?.print(seconds.value(row), 0, options.zone, out)))
-});
+})
+.costly();
 
 const DATE_FORMAT: Udf = Udf::new("date_format", |args| {
     let (local, (mut dialect, options)) = (args.primitive::<Decimal128Type>(0), settings(args)?);
@@ -147,7 +148,8 @@ const DATE_FORMAT: Udf = Udf::new("date_format", |args| {
             .as_ref()
             .is_some_and(|pattern| pattern.print(instant, nanos, options.zone, out)))
     })
-});
+})
+.costly();
 
 fn to_unix_timestamp(mut args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     let options = Options::of(ctx)?.to_arg();
@@ -178,7 +180,8 @@ const READ: Udf = Udf::new("to_unix_timestamp", |args| {
             .as_ref()
             .and_then(|pattern| pattern.parse(text.value(row), options.zone)))
     })
-});
+})
+.costly();
 
 const READ_PLAIN: Udf = Udf::new("plain_to_unix_timestamp", |args| {
     let (text, Options { rules, zone }) = (args.text(0), Options::from_arg(args, 1)?);
@@ -186,7 +189,8 @@ const READ_PLAIN: Udf = Udf::new("plain_to_unix_timestamp", |args| {
         let local = time::split_seconds(parse::timestamp(text.get(row)?.as_bytes(), rules)?).0;
         Some(local - i64::from(zone.offset_at_local(local)))
     }))
-});
+})
+.costly();
 
 const EPOCH_SECOND: Udf = Udf::new("to_epoch_second", |args| {
     unary::<Decimal128Type, Int64Type>(args, |nanos| time::split_seconds(nanos).0)
@@ -219,5 +223,6 @@ fn in_zones(args: &Args, convert: fn(Zone, i128) -> i128) -> Result<ArrayRef> {
     values::<Decimal128Type>(args, |row| Ok(Some(convert(*zone.get(row)?, time.value(row)))))
 }
 
-const FROM_UTC: Udf = Udf::new("from_utc_timestamp", |args| in_zones(args, Zone::to_local));
-const TO_UTC: Udf = Udf::new("to_utc_timestamp", |args| in_zones(args, Zone::to_instant));
+const FROM_UTC: Udf =
+    Udf::new("from_utc_timestamp", |args| in_zones(args, Zone::to_local)).costly();
+const TO_UTC: Udf = Udf::new("to_utc_timestamp", |args| in_zones(args, Zone::to_instant)).costly();

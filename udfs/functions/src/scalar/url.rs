@@ -97,7 +97,8 @@ const PARSE_URL: Udf = Udf::new("parse_url", |args| {
             _ => None,
         }))
     })
-});
+})
+.costly();
 
 /// One column of `parse_url_tuple`, whose parts include `QUERY:key`. Both arguments are STRING.
 pub(crate) fn url_part(url: Typed, part: Typed) -> Typed {

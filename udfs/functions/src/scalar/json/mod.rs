@@ -145,7 +145,8 @@ const GET_JSON_OBJECT: Udf = Udf::new("get_json_object", |args| {
         document.write_array(selection.nodes.iter().copied(), out);
         Ok(true)
     })
-});
+})
+.costly();
 
 /// One column of `json_tuple`. Both arguments are STRING.
 pub(crate) fn top_level_field(json: Typed, key: Typed) -> Typed {
