@@ -88,6 +88,7 @@ impl Narrowing<'_> {
                 negated_if(list.negated, self.one_value(&list.expr) * list.list.len() as f64)
             }
             Expr::Like(like) => negated_if(like.negated, PATTERN),
+            Expr::ScalarFunction(call) if matches!(call.name(), "like_parts" | "rlike") => PATTERN,
             Expr::Not(inner) => 1.0 - self.apart(inner),
             Expr::IsNull(_) => NULLS,
             Expr::IsNotNull(_) => 1.0 - NULLS,
