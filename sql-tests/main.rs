@@ -6,6 +6,7 @@ mod dfs_command;
 mod differential;
 mod durability;
 mod extension;
+mod formats;
 mod hs2;
 mod isolation;
 mod pg;

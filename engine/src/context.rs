@@ -146,7 +146,8 @@ impl Context {
         {
             return Ok(Some(system::definition(table.as_ref())));
         }
-        snapshot.table(name).await
+        let Some(table) = snapshot.table(name).await? else { return Ok(None) };
+        Ok(Some(crate::scan::with_current_columns(self, table).await))
     }
 
     /// As [`Self::find_table`], for a name in the statement that must exist.

@@ -30,7 +30,9 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
 use futures::TryStreamExt;
 use skep_analyzer::FILE_NAME_COLUMN;
-use skep_formats::{AVRO_SCHEMA_LITERAL, Format, avro_schema_literal, avro_schema_url};
+use skep_formats::{
+    AVRO_SCHEMA_LITERAL, Format, avro_schema_literal, avro_schema_url, is_in_transaction_folder,
+};
 use skep_fs::{FileStatus, Location, STORE_URL, Snapshot};
 use skep_metastore::PartitionValues;
 use skep_model::{Column, HiveType, Partition, Properties, Result, StorageFormat, Table, error};
@@ -146,10 +148,17 @@ impl FileTable {
         read.extend(locations.into_iter().filter(|location| !root.contains(location)));
         read.push(root);
 
+        let is_wanted =
+            |file: &FileStatus| self.only.as_ref().is_none_or(|only| only.contains(&file.location));
+        let is_hives = |file: &FileStatus| is_in_transaction_folder(&file.location.to_string());
+        // The files of such a directory mean something only together.
+        let is_divided = |files: &Vec<_>| files.iter().any(is_wanted) && files.iter().any(is_hives);
+        if self.only.is_some() && listed.iter().any(is_divided) {
+            let name = &self.table.name;
+            return Err(error!(Unsupported, "{name} has Hive's base_ and delta_ folders")
+                .with_hint("rewrite it first: INSERT OVERWRITE it from itself"));
+        }
         let directories = partitions.into_iter().zip(listed).map(|(partition, mut files)| {
-            let is_wanted = |file: &FileStatus| {
-                self.only.as_ref().is_none_or(|only| only.contains(&file.location))
-            };
             files.retain(|file| file.size > 0 && is_wanted(file));
             Directory { partition, files }
         });
@@ -182,7 +191,11 @@ impl FileTable {
             let footers = self.context.engine().footers();
             let source = format.source(&self.table.columns, &self.file_constants, footers);
             let source = Arc::new(ScanSource::new(source, self.caching(&directories)?));
-            let files = self.files(&directories)?;
+            let store = self.context.fs().object_store();
+            let files = format.live_files(&store, self.files(&directories)?, footers).await?;
+            if files.is_empty() {
+                continue;
+            }
             let bytes = files.iter().map(|file| file.object_meta.size).sum();
             let config = FileScanConfigBuilder::new(ObjectStoreUrl::parse(STORE_URL)?, source)
                 .with_file_groups(share_out(files, threads))
@@ -259,6 +272,21 @@ pub(crate) async fn properties_of<'a>(
     let mut properties = table.properties.clone();
     properties.insert(AVRO_SCHEMA_LITERAL.into(), schema);
     Ok(Cow::Owned(properties))
+}
+
+/// A table with the columns that the file at its `avro.schema.url` gives today.
+pub(crate) async fn with_current_columns(context: &Context, table: Arc<Table>) -> Arc<Table> {
+    let Some(url) = avro_schema_url(&table.format, &table.properties) else { return table };
+    let columns = async {
+        let schema = read_schema(context, &context.snapshot().await?, url).await?;
+        let properties = [(AVRO_SCHEMA_LITERAL.into(), schema)].into();
+        skep_formats::serde_columns(&table.format, &properties, &[])
+    };
+    match columns.await {
+        Ok(columns) => Arc::new(Table { columns, ..Table::clone(&table) }),
+        // A scan reports it. The table can still be altered or dropped.
+        Err(_) => table,
+    }
 }
 
 async fn read_schema(context: &Context, snapshot: &Snapshot, url: &str) -> Result<String> {

@@ -88,6 +88,11 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "hive.parquet.timestamp.skip.conversion", Flag, "true", "INT96 timestamps that Hive did not write are not shifted by the time zone";
     "hive.parquet.timestamp.legacy.conversion.enabled", Flag, "true", "INT96 timestamps of files that name no zone are shifted as Hive 2 did";
     "hive.parquet.date.proleptic.gregorian.default", Flag, "false", "Parquet files that name no calendar are proleptic Gregorian";
+    "hive.parquet.date.proleptic.gregorian", Flag, "", "Parquet files are written in that calendar; by default, from Hive 3 on";
+    "hive.avro.proleptic.gregorian.default", Flag, "false", "Avro files that name no calendar are proleptic Gregorian";
+    "hive.avro.proleptic.gregorian", Flag, "", "Avro files are written in that calendar; by default, from Hive 3 on";
+    "hive.avro.timestamp.skip.conversion", Flag, "false", "Timestamps of Avro files that name no zone are not shifted by the time zone";
+    "hive.avro.timestamp.legacy.conversion.enabled", Flag, "true", "Those that are shifted are shifted as Hive 2 did";
 
     "hive.default.fileformat", OneOf(&["TextFile", "SequenceFile", "RCFile", "ORC", "Parquet", "Avro"]), "TextFile", "The format of a table without STORED AS";
     "hive.default.serde", Text, "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe", "The SerDe of text and sequence files";

@@ -102,7 +102,11 @@ impl Staged {
         let name = &self.table.name;
         let same_table = transaction.table(name).await?.is_some_and(|now| {
             let then = &self.table;
-            (&now.columns, &now.partition_columns, &now.location, &now.format, &now.buckets)
+            // The columns that an Avro schema's file gives are not stored.
+            let has_schema_file =
+                skep_formats::avro_schema_url(&now.format, &now.properties).is_some();
+            let columns = if has_schema_file { &then.columns } else { &now.columns };
+            (columns, &now.partition_columns, &now.location, &now.format, &now.buckets)
                 == (
                     &then.columns,
                     &then.partition_columns,

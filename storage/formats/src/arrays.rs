@@ -1,16 +1,16 @@
 //! Builds arrays in exactly the Arrow types that Skep gives Hive's.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, ArrowPrimitiveType, AsArray, BinaryBuilder, BooleanArray, Int8Array,
-    ListArray, MapArray, NullBufferBuilder, PrimitiveArray, StringViewBuilder, StructArray,
-    UInt32Array,
+    Int32Array, LargeBinaryArray, LargeStringArray, ListArray, MapArray, PrimitiveArray,
+    StringViewArray, StringViewBuilder, StructArray, UInt32Array,
 };
-use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{filter, take};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
+use arrow::compute::take;
 use arrow::datatypes::{DataType, Fields};
 use arrow::row::{RowConverter, SortField};
 use skep_expr::{decimal, parse};
@@ -32,13 +32,21 @@ pub(crate) fn primitives<T: ArrowPrimitiveType>(
     ty: &HiveType,
     values: impl ExactSizeIterator<Item = Option<T::Native>>,
 ) -> ArrayRef {
-    let mut nulls = NullBufferBuilder::new(values.len());
-    let unwrap = |value: Option<T::Native>| {
-        nulls.append(value.is_some());
-        value.unwrap_or_default()
-    };
-    let values: Vec<_> = values.map(unwrap).collect();
-    Arc::new(PrimitiveArray::<T>::new(values.into(), nulls.finish()).with_data_type(ty.to_arrow()))
+    let mut parsed = vec![T::Native::default(); values.len()];
+    let mut is_present = vec![true; values.len()];
+    for ((slot, is_present), value) in parsed.iter_mut().zip(&mut is_present).zip(values) {
+        match value {
+            Some(value) => *slot = value,
+            None => *is_present = false,
+        }
+    }
+    let array = PrimitiveArray::<T>::new(parsed.into(), nulls(&is_present));
+    Arc::new(array.with_data_type(ty.to_arrow()))
+}
+
+fn nulls(is_present: &[bool]) -> Option<NullBuffer> {
+    let has_nulls = !is_present.iter().fold(true, |all, &it| all & it);
+    has_nulls.then(|| BooleanBuffer::collect_bool(is_present.len(), |row| is_present[row]).into())
 }
 
 /// `None` if `parse` refuses a cell.
@@ -67,18 +75,43 @@ pub(crate) fn strings<B: AsRef<[u8]>>(
     ty: &HiveType,
     values: impl ExactSizeIterator<Item = Option<B>>,
 ) -> ArrayRef {
-    let mut builder = StringViewBuilder::with_capacity(values.len());
-    for value in values {
-        let Some(bytes) = value else {
-            builder.append_null();
-            continue;
-        };
-        let text = utf8(bytes.as_ref());
-        builder.append_value(match ty {
-            HiveType::Varchar(length) => parse::varchar(&text, *length),
-            HiveType::Char(length) => parse::char(&text, *length),
-            _ => &text,
-        });
+    let rows = values.len();
+    let (mut offsets, mut is_present) = (vec![0; rows + 1], vec![true; rows]);
+    let mut bytes = Vec::new();
+    for (row, value) in values.enumerate() {
+        match value {
+            Some(value) => bytes.extend_from_slice(value.as_ref()),
+            None => is_present[row] = false,
+        }
+        offsets[row + 1] = bytes.len() as i64;
+        // The first rows tell how much room the rest will need.
+        if row + 1 == rows / 16 {
+            bytes.reserve(bytes.len() * 16);
+        }
+    }
+    strings_in(ty, OffsetBuffer::new(offsets.into()), bytes.into(), nulls(&is_present))
+}
+
+/// As [`strings`], for values that lie end to end. They are checked all at once, and not copied.
+pub(crate) fn strings_in(
+    ty: &HiveType,
+    offsets: OffsetBuffer<i64>,
+    bytes: Buffer,
+    nulls: Option<NullBuffer>,
+) -> ArrayRef {
+    let stored = LargeBinaryArray::new(offsets, bytes, nulls);
+    if *ty == HiveType::String
+        && let Ok(texts) = LargeStringArray::try_from_binary(stored.clone())
+    {
+        return Arc::new(StringViewArray::from(&texts));
+    }
+    let mut builder = StringViewBuilder::with_capacity(stored.len());
+    for text in stored.iter().map(|value| value.map(utf8)) {
+        builder.append_option(text.as_deref().map(|text| match ty {
+            HiveType::Varchar(length) => parse::varchar(text, *length),
+            HiveType::Char(length) => parse::char(text, *length),
+            _ => text,
+        }));
     }
     Arc::new(builder.finish())
 }
@@ -106,32 +139,45 @@ pub(crate) fn list(
     Ok(Arc::new(ListArray::try_new(field, offsets, elements, nulls)?))
 }
 
+/// Which value a key has that comes twice in one map.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Repeated {
+    /// As in Hive's lazy SerDes.
+    First,
+    Last,
+}
+
 /// As in Hive, an entry is dropped if its key is NULL or was seen before in the same map.
 pub(crate) fn map(
     mut offsets: OffsetBuffer<i32>,
-    mut keys: ArrayRef,
-    mut values: ArrayRef,
+    [mut keys, mut values]: [ArrayRef; 2],
     nulls: Option<NullBuffer>,
+    repeated: Repeated,
 ) -> Result<ArrayRef> {
     let converter = RowConverter::new(vec![SortField::new(keys.data_type().clone())])?;
     let (rows, null_keys) = (converter.convert_columns(&[keys.clone()])?, keys.logical_nulls());
-    let (mut keep, mut seen) = (vec![false; keys.len()], HashSet::new());
+    let (mut kept, mut seen) = (Vec::with_capacity(keys.len()), HashMap::new());
     let mut lengths = Vec::with_capacity(offsets.len());
     for bounds in offsets.windows(2) {
-        let entries = bounds[0] as usize..bounds[1] as usize;
         if seen.capacity() > 64 {
-            seen = HashSet::new();
+            seen = HashMap::new();
         }
         seen.clear();
-        for entry in entries {
-            let is_null = null_keys.as_ref().is_some_and(|nulls| nulls.is_null(entry));
-            keep[entry] = !is_null && seen.insert(rows.row(entry));
+        for entry in bounds[0]..bounds[1] {
+            if null_keys.as_ref().is_some_and(|nulls| nulls.is_null(entry as usize)) {
+                continue;
+            }
+            match *seen.entry(rows.row(entry as usize)).or_insert(kept.len()) {
+                place if place == kept.len() => kept.push(entry),
+                place if repeated == Repeated::Last => kept[place] = entry,
+                _ => {}
+            }
         }
         lengths.push(seen.len());
     }
-    if keep.contains(&false) {
-        let keep = BooleanArray::from(keep);
-        (keys, values) = (filter(&keys, &keep)?, filter(&values, &keep)?);
+    if kept.len() < keys.len() {
+        let kept = Int32Array::from(kept);
+        (keys, values) = (take(&keys, &kept, None)?, take(&values, &kept, None)?);
         offsets = OffsetBuffer::from_lengths(lengths);
     }
     let field = map_field(keys.data_type().clone(), values.data_type().clone());

@@ -61,22 +61,6 @@ pub(crate) fn timestamp_to_hybrid(nanos: i128) -> i128 {
     move_day(nanos, date_to_hybrid)
 }
 
-/// The dates or timestamps of `array`, as the hybrid calendar counts them.
-pub(crate) fn to_hybrid(array: &ArrayRef) -> Result<ArrayRef> {
-    Ok(match array.data_type() {
-        DataType::Date32 => {
-            Arc::new(array.as_primitive::<Date32Type>().unary::<_, Date32Type>(date_to_hybrid))
-        }
-        wide if *wide == TIMESTAMP || *wide == TIMESTAMP_LOCAL_TZ => {
-            let times = array.as_primitive::<Decimal128Type>();
-            Arc::new(
-                times.unary::<_, Decimal128Type>(timestamp_to_hybrid).with_data_type(wide.clone()),
-            )
-        }
-        _ => array.clone(),
-    })
-}
-
 pub(crate) fn writer_zone(id: &str) -> Result<Zone> {
     Zone::parse(id).ok_or_else(|| error!(Unsupported, "its writer's time zone {id} is unknown"))
 }
@@ -121,6 +105,25 @@ impl Clock {
 
     pub fn zone(&self) -> Zone {
         self.zone.unwrap_or_default()
+    }
+
+    /// The dates or timestamps of `array`, as a file holds them.
+    pub fn stored(&self, array: &ArrayRef) -> ArrayRef {
+        let times = |clock: Self| {
+            let times = array.as_primitive::<Decimal128Type>();
+            let stored = times.unary::<_, Decimal128Type>(|time| clock.stored_timestamp(time));
+            Arc::new(stored.with_data_type(array.data_type().clone()))
+        };
+        match array.data_type() {
+            _ if *self == Self::default() => array.clone(),
+            DataType::Date32 => {
+                let dates = array.as_primitive::<Date32Type>();
+                Arc::new(dates.unary::<_, Date32Type>(|days| self.stored_date(days)))
+            }
+            wide if *wide == TIMESTAMP => times(*self),
+            wide if *wide == TIMESTAMP_LOCAL_TZ => times(Self::wall(self.is_hybrid)),
+            _ => array.clone(),
+        }
     }
 
     #[inline]

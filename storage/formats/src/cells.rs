@@ -4,7 +4,7 @@ use arrow::array::{ArrayRef, Int8Array, NullBufferBuilder};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use skep_model::{Column, HiveType, Result, error};
 
-use crate::arrays;
+use crate::arrays::{self, Repeated};
 use crate::scan::in_column;
 
 /// The stored bytes of one value, or NULL.
@@ -139,10 +139,16 @@ impl<T> Collections<T> {
 impl<T> Collections<(T, T)> {
     pub fn into_map(
         self,
+        repeated: Repeated,
         parse_keys: impl FnOnce(&[T]) -> Result<ArrayRef>,
         parse_values: impl FnOnce(&[T]) -> Result<ArrayRef>,
     ) -> Result<ArrayRef> {
         let (keys, values): (Vec<_>, Vec<_>) = self.items.into_iter().unzip();
-        arrays::map(self.offsets, parse_keys(&keys)?, parse_values(&values)?, self.nulls)
+        arrays::map(
+            self.offsets,
+            [parse_keys(&keys)?, parse_values(&values)?],
+            self.nulls,
+            repeated,
+        )
     }
 }

@@ -8,7 +8,7 @@ use skep_expr::time::{civil_from_days, split_days};
 use skep_expr::{Options, cast_array};
 use skep_model::{Error, HiveType, Result, UNION_TAG, error};
 
-use crate::arrays;
+use crate::arrays::{self, Repeated};
 
 /// How a table's columns, or a struct's fields, are found among a file's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -127,7 +127,15 @@ pub(crate) fn reshape(
         (DataType::Map(..), HiveType::Map(key, value)) => {
             let map = array.as_map();
             let (keys, values) = (child(Some(map.keys()), key)?, child(Some(map.values()), value)?);
-            arrays::map(map.offsets().clone(), keys, values, nulls)
+            arrays::map(map.offsets().clone(), [keys, values], nulls, Repeated::Last)
+        }
+        // Parquet's old layouts do not tell a map from a list of pairs.
+        (DataType::List(_), HiveType::Map(key, value))
+            if let Some(entries) = array.as_list::<i32>().values().as_struct_opt()
+                && let [keys, values, ..] = entries.columns() =>
+        {
+            let entries = [child(Some(keys), key)?, child(Some(values), value)?];
+            arrays::map(array.as_list().offsets().clone(), entries, nulls, Repeated::Last)
         }
         (DataType::Struct(stored), HiveType::Union(choices))
             if stored.first().is_some_and(|field| field.name() == UNION_TAG) =>

@@ -36,5 +36,6 @@ pub use catalog::{
 };
 pub use footers::FooterCache;
 pub use format::Format;
+pub use orc::acid::is_in_transaction_folder;
 pub use row_codec::RowCodec;
 pub use writer::FileWriter;

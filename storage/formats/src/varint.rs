@@ -2,6 +2,8 @@
 //!
 //! Readers take from the front of a slice, and give `None` if it ends too soon.
 
+pub(crate) use skep_expr::hash::push_vint as put_hadoop;
+
 #[inline]
 pub(crate) fn put_unsigned(mut value: u128, out: &mut Vec<u8>) {
     while value >= 0x80 {
@@ -41,17 +43,6 @@ pub(crate) fn unzigzag(value: u128) -> i128 {
 }
 
 /// A small number is its own byte. Any other has a byte for its sign and length, then its digits.
-#[inline]
-pub(crate) fn put_hadoop(value: i64, out: &mut Vec<u8>) {
-    if (-112..=127).contains(&value) {
-        return out.push(value as u8);
-    }
-    let (digits, base) = if value < 0 { (!value, -120) } else { (value, -112) };
-    let skipped = digits.leading_zeros() as usize / 8;
-    out.push((base - (8 - skipped as i8)) as u8);
-    out.extend_from_slice(&digits.to_be_bytes()[skipped..]);
-}
-
 #[inline]
 pub(crate) fn take_hadoop(input: &mut &[u8]) -> Option<i64> {
     let first = *input.split_off_first()? as i8;

@@ -182,24 +182,36 @@ fn hash_decimal(value: i128, scale: u8, version: Bucketing) -> i32 {
     step(words.into_iter().fold(0, step).wrapping_mul(value.signum() as i32), scale.into())
 }
 
-/// Hashes Hive's binary form of a timestamp: 31 bits of seconds, then, if needed, the digits of
-/// the nanoseconds in reverse and the remaining bits of the seconds.
 fn murmur_time(seconds: i64, nanos: u32) -> i32 {
-    let long = !(0..=i32::MAX.into()).contains(&seconds);
-    let more = long || nanos != 0;
     let mut bytes = Vec::with_capacity(16);
-    bytes.extend((seconds as u32 & 0x7fff_ffff | u32::from(more) << 31).to_be_bytes());
-    if more {
-        let reversed = (0..9).fold(0, |sum, at| sum * 10 + i64::from(nanos / 10_u32.pow(at) % 10));
-        push_vint(if long { -reversed - 1 } else { reversed }, &mut bytes);
-    }
-    if long {
-        push_vint(seconds >> 31, &mut bytes);
-    }
+    push_timestamp(seconds, nanos, &mut bytes);
     murmur3(&bytes)
 }
 
+/// Hive's binary form of a timestamp: 31 bits of seconds, then, if needed, the digits of the
+/// nanoseconds in reverse and the remaining bits of the seconds.
+#[inline]
+pub fn push_timestamp(seconds: i64, nanos: u32, out: &mut Vec<u8>) {
+    let long = !(0..=i32::MAX.into()).contains(&seconds);
+    let more = long || nanos != 0;
+    out.extend((seconds as u32 & 0x7fff_ffff | u32::from(more) << 31).to_be_bytes());
+    if more {
+        let reversed = i64::from(reverse_nanos(nanos));
+        push_vint(if long { !reversed } else { reversed }, out);
+    }
+    if long {
+        push_vint(seconds >> 31, out);
+    }
+}
+
+/// The nine digits of a fraction of a second, backwards.
+#[inline]
+pub fn reverse_nanos(nanos: u32) -> u32 {
+    (0..9).fold(0, |sum, at| sum * 10 + nanos / 10_u32.pow(at) % 10)
+}
+
 /// Hadoop's variable-length integer.
+#[inline]
 pub fn push_vint(value: i64, out: &mut Vec<u8>) {
     if (-112..=127).contains(&value) {
         return out.push(value as u8);

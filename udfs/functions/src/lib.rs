@@ -18,4 +18,5 @@ mod table;
 mod testing;
 mod window;
 
+pub use java::dates::TimestampPattern;
 pub use registry::{Call, Function, Kind, SortKey, all, lookup};

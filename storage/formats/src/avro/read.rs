@@ -126,6 +126,16 @@ fn choice_for(written: &Schema, choices: &[(usize, &Schema)]) -> Option<usize> {
         .or_else(|| find(&is_wider))
 }
 
+/// Hive puts a map's entries in a `HashMap`, and shows them in the order of its buckets.
+fn order_as_java(entries: &mut [(Cell, Cell)]) {
+    let buckets = (entries.len() * 4).div_ceil(3).next_power_of_two().max(16);
+    entries.sort_by_cached_key(|(key, _)| {
+        let step = |hash: u32, unit| hash.wrapping_mul(31).wrapping_add(u32::from(unit));
+        let hash = arrays::utf8(key.unwrap_or_default()).encode_utf16().fold(0, step);
+        (hash ^ hash >> 16) as usize % buckets
+    });
+}
+
 pub(super) struct Reader {
     pub clock: Clock,
     pub options: Options,
@@ -209,13 +219,17 @@ impl Reader {
             }
             (Kind::Map(written), Kind::Map(wanted)) => {
                 let maps = Collections::split(cells, |mut bytes, entries| {
+                    let start = entries.len();
                     let entry = |input: &mut _| {
                         entries.push((Some(take_bytes(input)?), Some(take(input, written)?)));
                         Some(())
                     };
-                    take_items(&mut bytes, entry).ok_or_else(malformed)
+                    take_items(&mut bytes, entry).ok_or_else(malformed)?;
+                    order_as_java(&mut entries[start..]);
+                    Ok(())
                 });
                 maps?.into_map(
+                    arrays::Repeated::Last,
                     |keys| Ok(arrays::strings(&HiveType::String, keys.iter().copied())),
                     |values| self.column(values, written, wanted),
                 )

@@ -1,10 +1,11 @@
 //! Avro schemas, and the Hive types that they stand for.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
-use skep_model::{Column, Error, HiveType, Result, bail, error};
+use skep_model::{Column, Error, HiveType, MAX_PRECISION, Result, bail, error};
 
 /// A short schema can name one type many times, so these hold for it once it is written out.
 const MAX_DEPTH: usize = 64;
@@ -93,7 +94,10 @@ impl Schema {
         // Some writers quote these numbers.
         let number = |key: &str| json[key].as_u64().or_else(|| json[key].as_str()?.parse().ok());
         let logical = json["logicalType"].as_str().unwrap_or_default().to_ascii_lowercase();
-        let checked = |name: String| name.parse::<HiveType>().map_err(|it| invalid(it.message));
+        let within = |key, range: RangeInclusive<u64>| {
+            let number = Some(number(key).unwrap_or(0)).filter(|number| range.contains(number));
+            number.ok_or_else(|| invalid(format_args!("\"{key}\" is out of range in {json}")))
+        };
         let scale = match logical.trim_start_matches("local-") {
             "decimal" => u8::try_from(number("scale").unwrap_or(0)).ok().filter(|&it| it <= 38),
             "timestamp-millis" => Some(3),
@@ -111,13 +115,12 @@ impl Schema {
             (Kind::Float, _) => HiveType::Float,
             (Kind::Double, _) => HiveType::Double,
             (Kind::Bytes, "decimal") => {
-                let [precision, scale] = ["precision", "scale"].map(|it| number(it).unwrap_or(0));
-                checked(format!("decimal({precision},{scale})"))?
+                let precision = within("precision", 1..=MAX_PRECISION.into())?;
+                HiveType::Decimal(precision as u8, within("scale", 0..=precision)? as u8)
             }
             (Kind::Bytes | Kind::Fixed(_), _) => HiveType::Binary,
-            (Kind::String, "char" | "varchar") => {
-                checked(format!("{logical}({})", number("maxLength").unwrap_or(0)))?
-            }
+            (Kind::String, "char") => HiveType::Char(within("maxLength", 1..=255)? as u32),
+            (Kind::String, "varchar") => HiveType::Varchar(within("maxLength", 1..=65535)? as u32),
             (Kind::String | Kind::Enum(_), _) => HiveType::String,
             (Kind::Array(items), _) => HiveType::array(items.ty.clone()),
             (Kind::Map(values), _) => HiveType::map(HiveType::String, values.ty.clone()),

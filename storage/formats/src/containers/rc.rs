@@ -3,6 +3,7 @@
 //! A group's key gives its number of rows and, for each column, its size and the lengths of its
 //! cells. Among those lengths, a negative number repeats the one before it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -12,10 +13,11 @@ use skep_model::{Error, Result};
 use super::header::Header;
 use super::segments::MARKER_FOLLOWS;
 use super::{Marker, Segments, new_marker};
+use crate::class;
 use crate::compression::Codec;
 use crate::file::{File, check_length, damaged};
 use crate::scan::{Container, Decoder, Request, in_column};
-use crate::serdes::ColumnSerde;
+use crate::serdes::{ColumnSerde, resolve_columnar};
 use crate::settings::Settings;
 use crate::values::Values;
 use crate::varint::{put_hadoop, put_text, take_hadoop, take_text};
@@ -24,11 +26,40 @@ use crate::writer::Encoder;
 const COLUMN_COUNT: &str = "hive.io.rcfile.column.number";
 /// As in Hive.
 const GROUP_BYTES: usize = 4 << 20;
+const SAMPLED_ROWS: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct RcFile {
     pub serde: Arc<dyn ColumnSerde>,
     pub settings: Settings,
+}
+
+impl RcFile {
+    fn open(&self, file: &File, range: &Range<u64>, wanted: Vec<usize>) -> Result<Groups> {
+        let mut input = file.reader(0);
+        let Header { codec, metadata, .. } = Header::read(&mut input)?;
+        let width = metadata.get(COLUMN_COUNT).and_then(|count| count.parse().ok());
+        let width = width.ok_or_else(|| damaged("its header does not count its columns"))?;
+        let segments = Segments::new(input, range)?;
+        Ok(Groups { segments, codec, width, wanted, rows: 0, columns: Vec::new() })
+    }
+
+    /// Whether a file's first numbers are text, and cannot be what the table's SerDe wrote.
+    ///
+    /// A file does not name its SerDe, and Hive changed its default from text to binary. So
+    /// `STORED AS RCFILE` meets both kinds, and Hive reads one of them as nonsense.
+    fn holds_text(&self, file: &File) -> Result<bool> {
+        let columns = &self.settings.columns;
+        let numbers = (0..columns.len()).filter(|&index| columns[index].ty.is_numeric());
+        let numbers: Vec<_> = numbers.collect();
+        let mut groups = self.open(file, &(0..u64::MAX), numbers.clone())?;
+        let Some((_, sample)) = groups.next(SAMPLED_ROWS)? else { return Ok(false) };
+        let is_text = |cell: &&[u8]| cell.iter().all(u8::is_ascii_graphic);
+        let is_unreadable = |(cells, &at): (&Vec<_>, &usize)| {
+            self.serde.decode_cells(cells, &columns[at].ty).is_err()
+        };
+        Ok(sample.iter().flatten().all(is_text) && sample.iter().zip(&numbers).any(is_unreadable))
+    }
 }
 
 impl Container for RcFile {
@@ -37,18 +68,12 @@ impl Container for RcFile {
     }
 
     fn decoder(&self, file: File, request: Request) -> Result<Box<dyn Decoder>> {
-        let mut input = file.reader(0);
-        let Header { codec, metadata, .. } = Header::read(&mut input)?;
-        let width = metadata.get(COLUMN_COUNT).and_then(|count| count.parse().ok());
-        Ok(Box::new(RcDecoder {
-            width: width.ok_or_else(|| damaged("its header does not count its columns"))?,
-            segments: Segments::new(input, &request.range)?,
-            format: self.clone(),
-            request,
-            codec,
-            rows: 0,
-            columns: Vec::new(),
-        }))
+        let mut format = self.clone();
+        if self.holds_text(&file)? {
+            format.serde = resolve_columnar(class::COLUMNAR_SERDE, &self.settings)?;
+        }
+        let groups = self.open(&file, &request.range, request.projection.clone())?;
+        Ok(Box::new(RcDecoder { format, request, groups }))
     }
 
     fn encoder(&self) -> Result<Box<dyn Encoder>> {
@@ -69,9 +94,15 @@ impl Container for RcFile {
 struct RcDecoder {
     format: RcFile,
     request: Request,
+    groups: Groups,
+}
+
+struct Groups {
     segments: Segments,
     codec: Option<Codec>,
     width: usize,
+    /// In ascending order.
+    wanted: Vec<usize>,
     /// What is left of the current group: its rows, and the wanted columns that the file has.
     rows: usize,
     columns: Vec<StoredColumn>,
@@ -112,7 +143,21 @@ impl StoredColumn {
     }
 }
 
-impl RcDecoder {
+type Cells<'a> = Vec<&'a [u8]>;
+
+impl Groups {
+    /// A count of up to `limit` rows, and their cells in each wanted column that the file has.
+    fn next(&mut self, limit: usize) -> Result<Option<(usize, Vec<Cells<'_>>)>> {
+        while self.rows == 0 {
+            let Some(length) = self.segments.record_length()? else { return Ok(None) };
+            self.read_group(length)?;
+        }
+        let rows = self.rows.min(limit);
+        self.rows -= rows;
+        let columns = self.columns.iter_mut().map(|column| column.take(rows, self.rows == 0));
+        Ok(Some((rows, columns.collect::<Option<_>>().ok_or_else(bad_key)?)))
+    }
+
     fn read_group(&mut self, record_length: usize) -> Result<()> {
         let input = &mut self.segments.input;
         let plain_key_length = check_length(i32::from_be_bytes(input.array()?))?;
@@ -134,7 +179,7 @@ impl RcDecoder {
             let lengths = take_text(&mut rest).filter(|_| size <= values.len());
             let lengths = key.slice_ref(lengths.ok_or_else(bad_key)?);
             let cells = values.split_to(size);
-            if self.request.projection.binary_search(&index).is_ok() {
+            if self.wanted.binary_search(&index).is_ok() {
                 let cells = plain(cells)?;
                 self.columns.push(StoredColumn { cells, taken: 0, lengths, length: 0, repeats: 0 });
             }
@@ -145,19 +190,15 @@ impl RcDecoder {
 
 impl Decoder for RcDecoder {
     fn next(&mut self) -> Result<Option<RecordBatch>> {
-        while self.rows == 0 {
-            let Some(length) = self.segments.record_length()? else { return Ok(None) };
-            self.read_group(length)?;
-        }
-        let rows = self.rows.min(self.request.batch_size);
-        self.rows -= rows;
-        let RcFile { serde, settings } = &self.format;
-        let decode = |(stored, &index): (&mut StoredColumn, &usize)| {
-            let cells = stored.take(rows, self.rows == 0).ok_or_else(bad_key)?;
-            let column = &settings.columns[index];
-            serde.decode_cells(&cells, &column.ty).map_err(|error| in_column(error, &column.name))
+        let Some((rows, columns)) = self.groups.next(self.request.batch_size)? else {
+            return Ok(None);
         };
-        let decode = |wanted: &[usize]| self.columns.iter_mut().zip(wanted).map(decode).collect();
+        let RcFile { serde, settings } = &self.format;
+        let decode = |(cells, &index): (&Cells, &usize)| {
+            let column = &settings.columns[index];
+            serde.decode_cells(cells, &column.ty).map_err(|error| in_column(error, &column.name))
+        };
+        let decode = |wanted: &[usize]| columns.iter().zip(wanted).map(decode).collect();
         self.request.batch_by_position(rows, settings, decode).map(Some)
     }
 }

@@ -23,6 +23,8 @@ pub(crate) struct Segments {
     marker: Marker,
     end: u64,
     is_done: bool,
+    /// Whether the search for the first marker has just passed it.
+    has_sought: bool,
 }
 
 impl Segments {
@@ -34,7 +36,7 @@ impl Segments {
         if !owns_first {
             is_done = !input.seek_past(&marker, range)?;
         }
-        Ok(Self { input, marker, end: range.end, is_done })
+        Ok(Self { input, marker, end: range.end, is_done, has_sought: !owns_first })
     }
 
     pub fn has_more(&self) -> bool {
@@ -47,6 +49,17 @@ impl Segments {
             true => Ok(()),
             false => Err(damaged("a sync marker is wrong")),
         }
+    }
+
+    /// Passes the marker that starts each block of a SequenceFile. False if the block is not ours.
+    pub(super) fn enter_block(&mut self) -> Result<bool> {
+        if !std::mem::take(&mut self.has_sought) {
+            if i32::from_be_bytes(self.input.array()?) != MARKER_FOLLOWS {
+                return Err(damaged("a block has no sync marker"));
+            }
+            self.read_marker()?;
+        }
+        Ok(!self.is_done)
     }
 
     /// The length that starts the next record of one of Hadoop's files.

@@ -89,11 +89,7 @@ impl SequenceDecoder {
     }
 
     fn read_block(&mut self, codec: Codec) -> Result<()> {
-        if i32::from_be_bytes(self.segments.input.array()?) != MARKER_FOLLOWS {
-            return Err(damaged("a block has no sync marker"));
-        }
-        self.segments.read_marker()?;
-        if !self.segments.has_more() && !self.segments.input.is_at_end() {
+        if !self.segments.enter_block()? {
             return Ok(());
         }
         let input = &mut self.segments.input;

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use skep_model::{Result, bail};
+use skep_model::{Result, error};
 
 use super::Lines;
 use crate::compression::{Codec, Compressor};
@@ -27,9 +27,6 @@ pub(crate) struct TextFile {
 
 impl TextFile {
     pub fn new(serde: Arc<dyn Serde>, settings: &Settings) -> Result<Self> {
-        if serde.is_binary() {
-            bail!(Invalid, "a binary SerDe needs STORED AS SEQUENCEFILE");
-        }
         let delimiter =
             settings.get("textinputformat.record.delimiter").filter(|it| !it.is_empty());
         Ok(Self {
@@ -141,7 +138,16 @@ impl TextEncoder {
 
 impl Encoder for TextEncoder {
     fn write(&mut self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-        self.serde.encode(batch, &mut self.pending, &mut |out| out.extend(&self.ending))?;
+        let (is_binary, mut start, mut is_broken) = (self.serde.is_binary(), 0, false);
+        self.serde.encode(batch, &mut self.pending, &mut |out| {
+            is_broken |= is_binary && memchr::memchr2(b'\n', b'\r', &out[start..]).is_some();
+            out.extend_from_slice(&self.ending);
+            start = out.len();
+        })?;
+        if is_broken {
+            let error = error!(Data, "a row in binary holds the byte that ends a line");
+            return Err(error.with_hint("give the table STORED AS SEQUENCEFILE"));
+        }
         self.emit(out)
     }
 

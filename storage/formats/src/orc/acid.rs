@@ -95,6 +95,11 @@ impl Folder {
     }
 }
 
+/// Whether a file lies in one of the folders of Hive's transactions.
+pub fn is_in_transaction_folder(path: &str) -> bool {
+    path.rsplit('/').skip(1).any(|name| Folder::parse(name).is_some())
+}
+
 /// The files that may update or delete a file's rows. Travels with it to the scan.
 struct Deltas {
     files: Vec<ObjectMeta>,
@@ -123,10 +128,7 @@ pub(crate) async fn live_files(
         path.truncate(folder.map_or(path.len(), |(at, _)| at));
         (path.join("/"), folder.map(|(_, folder)| folder))
     };
-    let may_be_in_folder = |file: &PartitionedFile| {
-        ["/base_", "delta_"].iter().any(|it| file.path().as_ref().contains(it))
-    };
-    if !files.iter().any(may_be_in_folder) {
+    if !files.iter().any(|file| is_in_transaction_folder(file.path().as_ref())) {
         return Ok(files);
     }
     let mut directories = BTreeMap::<_, Vec<_>>::new();

@@ -335,9 +335,12 @@ fn byte_strings(ty: &HiveType, stream: &mut Stream, lengths: &[i64]) -> Result<A
     let total =
         lengths.iter().try_fold(0usize, |total, &it| total.checked_add(it.try_into().ok()?));
     let bytes = stream.take(total.ok_or_else(|| damaged("a string has an impossible length"))?)?;
+    if ty.is_text() {
+        let offsets = OffsetBuffer::from_lengths(lengths.iter().map(|&length| length as usize));
+        return Ok(arrays::strings_in(ty, offsets, bytes[..].into(), None));
+    }
     let mut rest = &bytes[..];
-    let values = lengths.iter().map(|&length| rest.split_off(..length as usize));
-    if ty.is_text() { Ok(arrays::strings(ty, values)) } else { arrays::binaries(values) }
+    arrays::binaries(lengths.iter().map(|&length| rest.split_off(..length as usize)))
 }
 
 fn collections(lengths: &[i64], children: &mut [ColumnReader]) -> Result<ArrayRef> {
@@ -346,7 +349,12 @@ fn collections(lengths: &[i64], children: &mut [ColumnReader]) -> Result<ArrayRe
     let items = items.ok_or_else(|| damaged("an array has an impossible length"))? as usize;
     let offsets = OffsetBuffer::from_lengths(lengths.iter().map(|&length| length as usize));
     match children {
-        [keys, values] => arrays::map(offsets, keys.read(items)?, values.read(items)?, None),
+        [keys, values] => arrays::map(
+            offsets,
+            [keys.read(items)?, values.read(items)?],
+            None,
+            arrays::Repeated::Last,
+        ),
         _ => arrays::list(offsets, children[0].read(items)?, None),
     }
 }

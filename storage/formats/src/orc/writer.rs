@@ -13,7 +13,7 @@ use super::column_writer::{EncodedColumn, Groups, encode};
 use super::stream::{Compression, MAX_CHUNK_BYTES};
 use super::summary::Summary;
 use crate::arrays::map_leaves;
-use crate::calendar::to_hybrid;
+use crate::calendar::Clock;
 use crate::settings::Settings;
 use crate::writer::Encoder;
 
@@ -110,7 +110,7 @@ impl Writer {
     }
 
     fn write_stripe(&mut self, rows: ArrayRef, out: &mut Vec<u8>) -> Result<()> {
-        let rows = if self.is_hybrid { map_leaves(&rows, &to_hybrid)? } else { rows };
+        let rows = map_leaves(&rows, &|leaf| Ok(Clock::wall(self.is_hybrid).stored(leaf)))?;
         let hours_west = zone_that_holds(&rows)?;
         let stride = if self.stride == 0 { rows.len() } else { self.stride };
         let groups = Groups((0..rows.len()).step_by(stride).chain([rows.len()]).collect());

@@ -17,6 +17,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{self, lit};
 use datafusion::physical_expr_adapter::{PhysicalExprAdapter, PhysicalExprAdapterFactory};
 use skep_expr::Options;
+use skep_expr::decimal::pow10;
 use skep_expr::time::NANOS_PER_DAY;
 use skep_model::{Column, HiveType, Result};
 
@@ -122,6 +123,19 @@ impl Conversion {
             DataType::Binary if to.is_text() => {
                 return Ok(arrays::strings(to, array.as_binary::<i32>().iter()));
             }
+            // DataFusion makes views of bytes that are not marked as text, and checks nothing.
+            DataType::Utf8View if to.is_text() => {
+                let bytes = array.as_string_view().clone().to_binary_view();
+                return Ok(match bytes.clone().to_string_view() {
+                    Ok(texts) if *to == HiveType::String => Arc::new(texts),
+                    _ => arrays::strings(to, bytes.iter()),
+                });
+            }
+            &DataType::Decimal128(_, scale) if to.is_integer() => {
+                let one = pow10(scale as u8);
+                let whole = |digits| i64::try_from(digits / one).ok().filter(|_| digits % one == 0);
+                Arc::new(array.as_primitive::<Decimal128Type>().unary_opt::<_, Int64Type>(whole))
+            }
             stored => cast(array, &nearest_type(stored))?,
         };
         convert_leaf(&hive, to, &self.options)
@@ -145,15 +159,13 @@ fn int96(bytes: &[u8]) -> Option<i128> {
     Some((day - i128::from(EPOCH_JULIAN_DAY)) * NANOS_PER_DAY + i128::from(nanos))
 }
 
-/// The type of Hive's that holds all values of one that Hive lacks.
+/// The type in which Hive reads one that it lacks. An unsigned number too large for it is NULL.
 fn nearest_type(stored: &DataType) -> DataType {
     match stored {
         DataType::Utf8 => DataType::Utf8View,
         DataType::FixedSizeBinary(_) => DataType::Binary,
-        DataType::UInt8 => DataType::Int16,
-        DataType::UInt16 | DataType::Time32(_) => DataType::Int32,
-        DataType::UInt32 | DataType::Time64(_) | DataType::Timestamp(..) => DataType::Int64,
-        DataType::UInt64 => DataType::Decimal128(20, 0),
+        DataType::UInt32 | DataType::Time32(_) => DataType::Int32,
+        DataType::UInt64 | DataType::Time64(_) | DataType::Timestamp(..) => DataType::Int64,
         DataType::Float16 => DataType::Float32,
         DataType::Decimal256(precision, scale) => {
             DataType::Decimal128(*precision.min(&38), *scale.min(&38))
@@ -176,7 +188,7 @@ impl Columns {
             let is_ready = |&index: &usize| match (&column.ty, fields[index].data_type()) {
                 _ if conversion.dates.is_hybrid && footer.has_ancient_dates[index] => false,
                 // DataFusion reads text straight into views if the names are the same.
-                (ty, DataType::Utf8 | DataType::Binary) if ty.is_text() => {
+                (ty, DataType::Utf8) if ty.is_text() => {
                     names[index] == column.name
                         && (*ty == HiveType::String || written.get(index) == Some(ty))
                 }

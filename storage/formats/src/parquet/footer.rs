@@ -16,8 +16,8 @@ use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
-    RowGroupMetaData,
+    ColumnChunkMetaData, FileMetaData, KeyValue, PageIndexPolicy, ParquetMetaData,
+    ParquetMetaDataReader, RowGroupMetaData,
 };
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
@@ -26,6 +26,9 @@ use skep_model::{Error, Result};
 use crate::FooterCache;
 use crate::calendar::GREGORIAN_START;
 use crate::file::{File, damaged};
+
+/// DataFusion skips our conversions if a file's schema, with its keys, equals the table's.
+const EDITED: &str = "skep.edited";
 
 #[derive(Debug)]
 pub(super) struct Footer {
@@ -52,7 +55,7 @@ impl Footer {
             .load_and_finish(&mut reader, file.meta.size)
             .await?;
         let root = stored.file_metadata().schema_descr().root_schema_ptr();
-        let edited = with_schema(&stored, for_reading(&root, 0)?)?;
+        let edited = with_schema(&stored, for_reading(&root, 0)?, Some(EDITED))?;
         let mut indexed = ParquetMetaDataReader::new_with_metadata(edited)
             .with_page_index_policy(PageIndexPolicy::Optional);
         indexed.load_page_index(&mut reader).await?;
@@ -110,10 +113,15 @@ fn for_reading(stored: &TypePtr, depth: usize) -> ParquetResult<TypePtr> {
             if *physical_type == Physical::INT96 {
                 (*physical_type, *type_length) = (Physical::FIXED_LEN_BYTE_ARRAY, 12);
             }
+            // Hive reads all 32 bits of a small unsigned number.
+            let (logical, converted) = match info.converted_type() {
+                ConvertedType::UINT_8 | ConvertedType::UINT_16 => (None, ConvertedType::UINT_32),
+                converted => (info.logical_type_ref().cloned(), converted),
+            };
             Type::primitive_type_builder(&name, *physical_type)
                 .with_repetition(info.repetition())
-                .with_logical_type(info.logical_type_ref().cloned())
-                .with_converted_type(info.converted_type())
+                .with_logical_type(logical)
+                .with_converted_type(converted)
                 .with_length(*type_length)
                 .with_precision(*precision)
                 .with_scale(*scale)
@@ -128,6 +136,7 @@ fn for_reading(stored: &TypePtr, depth: usize) -> ParquetResult<TypePtr> {
 pub(super) fn with_schema(
     stored: &ParquetMetaData,
     root: TypePtr,
+    added_key: Option<&str>,
 ) -> ParquetResult<ParquetMetaData> {
     let schema = Arc::new(SchemaDescriptor::new(root));
     let row_group = |group: &RowGroupMetaData| {
@@ -145,11 +154,12 @@ pub(super) fn with_schema(
     let row_groups = stored.row_groups().iter().map(row_group).collect::<ParquetResult<_>>()?;
     let file = stored.file_metadata();
     let pairs = file.key_value_metadata().into_iter().flatten();
+    let pairs = pairs.filter(|pair| pair.key != ARROW_SCHEMA_META_KEY).cloned();
     let file = FileMetaData::new(
         file.version(),
         file.num_rows(),
         file.created_by().map(String::from),
-        Some(pairs.filter(|pair| pair.key != ARROW_SCHEMA_META_KEY).cloned().collect()),
+        Some(pairs.chain(added_key.map(|key| KeyValue::new(key.into(), String::new()))).collect()),
         schema.clone(),
         file.column_orders().cloned(),
     );

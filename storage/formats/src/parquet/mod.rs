@@ -10,7 +10,8 @@ mod writer;
 
 use std::sync::Arc;
 
-use datafusion::common::{ColumnStatistics, Statistics};
+use datafusion::common::stats::Precision;
+use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use datafusion::datasource::physical_plan::FileSource;
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
 use datafusion::datasource::table_schema::TableSchema;
@@ -61,6 +62,11 @@ impl Parquet {
         for (index, statistics) in statistics.column_statistics.iter_mut().enumerate() {
             if !stored.has_usable_statistics(index) {
                 *statistics = ColumnStatistics::new_unknown();
+            }
+            for bound in [&mut statistics.min_value, &mut statistics.max_value] {
+                if bound.get_value().is_some_and(ScalarValue::is_null) {
+                    *bound = Precision::Absent;
+                }
             }
         }
         Ok(statistics)

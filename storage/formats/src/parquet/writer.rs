@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit};
+use datafusion::common::hash_utils::{RandomState, create_hashes};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::{self, Compression, LogicalType, Repetition, Type as Physical};
@@ -22,7 +23,7 @@ use super::columns::{EPOCH_JULIAN_DAY, nanos_per};
 use super::footer::with_schema;
 use super::{HIVE_TYPES, PROLEPTIC_DATES};
 use crate::arrays::{decimal_bytes, map_leaves};
-use crate::calendar::{WRITER_ZONE, to_hybrid};
+use crate::calendar::{Clock, LEGACY_ZONE_CONVERSION, WRITER_ZONE};
 use crate::scan::in_column;
 use crate::settings::Settings;
 use crate::writer::Encoder;
@@ -30,17 +31,20 @@ use crate::writer::Encoder;
 /// Few enough that a file of a million rows keeps several cores busy.
 const ROW_GROUP_ROWS: usize = 1 << 18;
 const ROW_GROUP_BYTES: usize = 128 << 20;
+const MAX_DICTIONARY_VALUES: usize = ROW_GROUP_ROWS / 4;
 
 pub(super) struct Writer {
     inner: ArrowWriter<Vec<u8>>,
     layout: Layout,
+    /// What `inner` was made with, until the first rows have been seen.
+    untuned: Option<(WriterProperties, SchemaDescriptor)>,
     /// The schema for the footer, if it differs from that of `inner`.
     true_schema: Option<TypePtr>,
 }
 
 #[derive(Clone, Copy)]
 struct Layout {
-    is_hybrid: bool,
+    clock: Clock,
     /// The unit of 64-bit timestamps, if they are asked for instead of INT96.
     time_unit: Option<TimeUnit>,
 }
@@ -59,7 +63,7 @@ impl Writer {
             other => bail!(Invalid, "hive.parquet.timestamp.time.unit cannot be '{other}'"),
         };
         let is_hybrid = settings.writes_hybrid_calendar("hive.parquet.date.proleptic.gregorian");
-        let layout = Layout { is_hybrid, time_unit };
+        let layout = Layout { clock: settings.clock(is_hybrid), time_unit };
         let columns = &settings.columns;
         let schema = layout.schema(columns, Physical::FIXED_LEN_BYTE_ARRAY)?;
         let true_schema = Some(layout.schema(columns, Physical::INT96)?).filter(|it| *it != schema);
@@ -67,7 +71,8 @@ impl Writer {
 
         let types = HiveType::Union(columns.iter().map(|column| column.ty.clone()).collect());
         let metadata = vec![
-            KeyValue::new(WRITER_ZONE.into(), "UTC".to_string()),
+            KeyValue::new(WRITER_ZONE.into(), layout.clock.zone().to_string()),
+            KeyValue::new(LEGACY_ZONE_CONVERSION.into(), "true".to_string()),
             KeyValue::new(PROLEPTIC_DATES.into(), (!is_hybrid).to_string()),
             KeyValue::new(HIVE_TYPES.into(), types.to_string()),
         ];
@@ -76,6 +81,7 @@ impl Writer {
             .set_compression(compression(settings)?)
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
             .set_max_row_group_bytes(Some(row_group_bytes.clamp(1, ROW_GROUP_BYTES)))
+            .set_write_batch_size(4096)
             .set_key_value_metadata(Some(metadata));
         for leaf in leaves.columns() {
             if leaf.type_length() == 12 && leaf.logical_type_ref().is_none() {
@@ -84,14 +90,49 @@ impl Writer {
                     properties.set_column_statistics_enabled(path, EnabledStatistics::None);
             }
         }
-        let options = ArrowWriterOptions::new()
-            .with_properties(properties.build())
-            .with_skip_arrow_metadata(true)
-            .with_parquet_schema(leaves);
         let empty = layout.stored(&RecordBatch::new_empty(Column::schema(columns.iter())))?;
-        let inner = ArrowWriter::try_new_with_options(Vec::new(), empty.schema(), options);
-        Ok(Self { inner: inner.map_err(failed)?, layout, true_schema })
+        let properties = properties.build();
+        let inner = arrow_writer(properties.clone(), leaves.clone(), &empty)?;
+        Ok(Self { inner, layout, untuned: Some((properties, leaves)), true_schema })
     }
+
+    fn take_bytes(&mut self) -> Vec<u8> {
+        self.untuned = None;
+        std::mem::take(self.inner.inner_mut())
+    }
+}
+
+fn arrow_writer(
+    properties: WriterProperties,
+    leaves: SchemaDescriptor,
+    sample: &RecordBatch,
+) -> Result<ArrowWriter<Vec<u8>>> {
+    let mut properties = properties.into_builder();
+    for (field, array) in sample.schema_ref().fields().iter().zip(sample.columns()) {
+        if is_too_varied(array)? {
+            properties =
+                properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
+        }
+    }
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties.build())
+        .with_skip_arrow_metadata(true)
+        .with_parquet_schema(leaves);
+    ArrowWriter::try_new_with_options(Vec::new(), sample.schema(), options).map_err(failed)
+}
+
+/// Whether a column seems to have so many values that a dictionary would cost more than it saves.
+fn is_too_varied(sample: &ArrayRef) -> Result<bool> {
+    let drawn = sample.len() - sample.null_count();
+    if drawn < 1000 || sample.data_type().is_nested() {
+        return Ok(false);
+    }
+    let mut hashes = vec![0; sample.len()];
+    create_hashes([sample], &RandomState::default(), &mut hashes)?;
+    hashes.sort_unstable();
+    hashes.dedup();
+    // Among `n` draws from `d` values, about `n² / 2d` are repeats.
+    Ok(drawn.saturating_sub(hashes.len()) * 2 * MAX_DICTIONARY_VALUES < drawn * drawn)
 }
 
 fn compression(settings: &Settings) -> Result<Compression> {
@@ -204,7 +245,7 @@ impl Layout {
                 .unary_opt::<_, Int64Type>(|time| time.div_euclid(nanos_per(unit)).try_into().ok());
             return Ok(cast(&ticks, &DataType::Timestamp(unit, None))?);
         }
-        let array = if self.is_hybrid { to_hybrid(array)? } else { array.clone() };
+        let array = self.clock.stored(array);
         if !is_time {
             return Ok(array);
         }
@@ -220,14 +261,18 @@ impl Layout {
 
 impl Encoder for Writer {
     fn write(&mut self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-        self.inner.write(&self.layout.stored(batch)?).map_err(failed)?;
-        *out = std::mem::take(self.inner.inner_mut());
+        let batch = self.layout.stored(batch)?;
+        if let Some((properties, leaves)) = self.untuned.take() {
+            self.inner = arrow_writer(properties, leaves, &batch)?;
+        }
+        self.inner.write(&batch).map_err(failed)?;
+        *out = self.take_bytes();
         Ok(())
     }
 
     fn flush(&mut self, out: &mut Vec<u8>) -> Result<()> {
         self.inner.flush().map_err(failed)?;
-        *out = std::mem::take(self.inner.inner_mut());
+        *out = self.take_bytes();
         Ok(())
     }
 
@@ -237,12 +282,12 @@ impl Encoder for Writer {
 
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
         let metadata = self.inner.finish().map_err(failed)?;
-        *out = std::mem::take(self.inner.inner_mut());
+        *out = self.take_bytes();
         if let (Some(schema), Some(&[a, b, c, d, ..])) =
             (self.true_schema.take(), out.last_chunk::<8>())
         {
             out.truncate(out.len() - 8 - u32::from_le_bytes([a, b, c, d]) as usize);
-            let metadata = with_schema(&metadata, schema).map_err(failed)?;
+            let metadata = with_schema(&metadata, schema, None).map_err(failed)?;
             ParquetMetaDataWriter::new(out, &metadata).finish().map_err(failed)?;
         }
         Ok(())

@@ -8,6 +8,7 @@ use arrow::datatypes::{
     Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
     Int64Type, IntervalYearMonthType,
 };
+use skep_expr::hash::{push_timestamp, reverse_nanos};
 use skep_expr::time::{NANOS_PER_SECOND, from_seconds, split_seconds};
 use skep_expr::{decimal, print};
 use skep_model::{Error, HiveType, Result, bail};
@@ -66,16 +67,6 @@ fn take_duration(input: &mut &[u8]) -> Option<i128> {
     Some(i128::from(take_hadoop(input)?) * NANOS_PER_SECOND + i128::from(take_hadoop(input)?))
 }
 
-/// Nanoseconds are stored with their nine digits backwards, so that round ones are short.
-#[inline]
-fn reversed(mut nanos: i64) -> i64 {
-    (0..if nanos == 0 { 0 } else { 9 }).fold(0, |sum, _| {
-        let digit = nanos % 10;
-        nanos /= 10;
-        sum * 10 + digit
-    })
-}
-
 /// The low 31 bits of the seconds. If the top bit is set, the nanoseconds follow; if those are
 /// negative, so does the rest of the seconds.
 #[inline]
@@ -88,20 +79,12 @@ fn take_timestamp(input: &mut &[u8]) -> Option<i128> {
             (seconds, nanos) = (seconds | take_hadoop(input)? << 31, !nanos);
         }
     }
-    Some(from_seconds(seconds, reversed(nanos) as u32))
+    Some(from_seconds(seconds, reverse_nanos(nanos as u32)))
 }
 
 fn put_timestamp(time: i128, out: &mut Vec<u8>) {
     let (seconds, nanos) = split_seconds(time);
-    let (high, nanos) = (seconds >> 31, reversed(nanos.into()));
-    let has_more = high != 0 || nanos != 0;
-    out.extend((seconds as i32 & i32::MAX | i32::from(has_more) << 31).to_be_bytes());
-    if high != 0 {
-        put_hadoop(!nanos, out);
-        put_hadoop(high, out);
-    } else if has_more {
-        put_hadoop(nanos, out);
-    }
+    push_timestamp(seconds, nanos, out);
 }
 
 /// Each eight fields follow their byte of presence bits. Those past the end are NULL.
@@ -202,7 +185,11 @@ impl LazyBinary {
             HiveType::Map(key, value) => Collections::split(cells, |bytes, entries| {
                 split_items(bytes, [key, value], |it| entries.push(it.into())).ok_or_else(malformed)
             })?
-            .into_map(|keys| parse(keys, key), |values| parse(values, value)),
+            .into_map(
+                arrays::Repeated::First,
+                |keys| parse(keys, key),
+                |values| parse(values, value),
+            ),
             HiveType::Struct(fields) => {
                 let types = || fields.iter().map(|(_, ty)| ty);
                 cells::structs(cells, ty, |bytes, row| split_struct(bytes, types(), row), parse)

@@ -191,6 +191,7 @@ impl Delimited {
             }
             HiveType::Map(key, value) => {
                 self.items(cells, level, |entry| self.pair(entry, level + 1))?.into_map(
+                    arrays::Repeated::First,
                     |keys| self.column(keys, key, level + 2),
                     |values| self.column(values, value, level + 2),
                 )
@@ -323,22 +324,40 @@ impl ColumnSerde for Delimited {
 
 /// Calls `found` with each position of `needle` until it returns false.
 ///
-/// Fields are too short to repay a call to `memchr` for each, so this tests eight bytes at a time.
+/// Fields are too short to repay a call to `memchr` for each, so this finds all in 64 bytes at once.
 #[inline(always)]
 fn each_position(bytes: &[u8], needle: u8, mut found: impl FnMut(usize) -> bool) {
-    const LOW_BITS: u64 = u64::from_ne_bytes([0x7F; 8]);
-    let (words, rest) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let difference = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([needle; 8]);
-        let mut equal = !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS);
-        while equal != 0 {
-            if !found(index * 8 + equal.trailing_zeros() as usize / 8) {
-                return;
-            }
-            equal &= equal - 1;
+    let mut each_bit = |mut bits: u64, start: usize| {
+        while bits != 0 && found(start + bits.trailing_zeros() as usize) {
+            bits &= bits - 1;
         }
+        bits == 0
+    };
+    let (blocks, rest) = bytes.as_chunks::<64>();
+    if !blocks.iter().zip((0..).step_by(64)).all(|(it, start)| each_bit(matches(it, needle), start))
+    {
+        return;
     }
-    (words.len() * 8..).zip(rest).all(|(at, &byte)| byte != needle || found(at));
+    // The rest is covered by reading some bytes twice, which is quicker than a loop.
+    let bits = if let Some(last) = bytes.last_chunk::<64>() {
+        matches(last, needle).unbounded_shr(64 - rest.len() as u32)
+    } else if let (Some(first), Some(last)) = (rest.first_chunk::<32>(), rest.last_chunk::<32>()) {
+        matches(first, needle) | matches(last, needle) << (rest.len() - 32)
+    } else {
+        rest.iter().rev().fold(0, |bits, &byte| bits << 1 | u64::from(byte == needle))
+    };
+    each_bit(bits, bytes.len() - rest.len());
+}
+
+/// A bit for each byte that is `needle`.
+#[inline(always)]
+fn matches<const N: usize>(block: &[u8; N], needle: u8) -> u64 {
+    /// Multiplying by this moves the low bit of each byte into the top byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let mut flags = [0; N];
+    flags.iter_mut().zip(block).for_each(|(flag, &byte)| *flag = u8::from(byte == needle));
+    let words = flags.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+    words.rev().fold(0, |bits, word| bits << 8 | word.wrapping_mul(GATHER) >> 56)
 }
 
 fn unescape(bytes: &[u8], escape: u8) -> Cow<'_, [u8]> {

@@ -10,6 +10,7 @@ mod delimited;
 mod json;
 mod regex;
 mod text_values;
+mod timestamp_formats;
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -33,7 +34,7 @@ pub(crate) trait Serde: Debug + Send + Sync {
 
     fn encode(&self, batch: &RecordBatch, out: &mut Vec<u8>, end: EndOfRecord) -> Result<()>;
 
-    /// Whether a record may hold any byte, and so cannot be a line.
+    /// Whether a record may hold any byte.
     fn is_binary(&self) -> bool {
         false
     }

@@ -47,7 +47,7 @@ impl Regex {
         let pattern = settings.property(PATTERN).map(compile).transpose()?;
         Ok(Self {
             settings: settings.clone(),
-            text: TextValues::new(settings)?,
+            text: TextValues::without_needing_time(settings)?,
             pattern,
             is_contrib,
         })

@@ -9,9 +9,10 @@ use arrow::datatypes::{
 };
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig, general_purpose};
-use skep_expr::{Options, parse, print};
+use skep_expr::{Options, Zone, parse, print};
 use skep_model::{HiveType, Result};
 
+use super::timestamp_formats::TimestampFormat;
 use crate::arrays;
 use crate::cells::Cell;
 use crate::settings::Settings;
@@ -30,6 +31,9 @@ pub(crate) struct TextValues {
     /// Whether `t`, `f`, `1` and `0` are booleans.
     has_short_booleans: bool,
     decodes_base64: bool,
+    /// Whether a date alone is no timestamp.
+    needs_time: bool,
+    timestamp_formats: Vec<TimestampFormat>,
 }
 
 impl TextValues {
@@ -37,10 +41,18 @@ impl TextValues {
         let flag = |key, default| settings.context.flag(key, default);
         Ok(Self {
             options: settings.options,
+            needs_time: true,
             has_short_booleans: flag("hive.lazysimple.extended_boolean_literal", false),
             decodes_base64: flag("hive.lazysimple.decode_binary_as_base64", true)
                 && settings.flag("hive.serialization.decode.binary.as.base64") != Some(false),
+            timestamp_formats: (settings.property("timestamp.formats").map(TimestampFormat::list))
+                .unwrap_or(Ok(Vec::new()))?,
         })
+    }
+
+    /// For the SerDes that read a timestamp as CAST does.
+    pub fn without_needing_time(settings: &Settings) -> Result<Self> {
+        Ok(Self { needs_time: false, ..Self::new(settings)? })
     }
 
     /// A cell that is not a value of the type is NULL.
@@ -68,11 +80,14 @@ impl TextValues {
             HiveType::Binary => arrays::binaries(cells.iter().map(|it| Some(self.binary((*it)?))))?,
             HiveType::Date => parsed!(Date32Type, |text| parse::date(text, rules)),
             HiveType::Timestamp => parsed!(Decimal128Type, |text| {
-                // Unlike CAST, a SerDe takes no date alone.
-                parse::timestamp(text, rules).filter(|_| text.len() >= 19 || text.contains(&b':'))
+                let is_whole = |_: &_| text.len() >= 19 || !self.needs_time || text.contains(&b':');
+                let usual = || parse::timestamp(text, rules).filter(is_whole);
+                self.formatted(text, Zone::default()).or_else(usual)
             }),
             HiveType::TimestampLocalTz => {
-                parsed!(Decimal128Type, |text| parse::timestamp_local_tz(text, zone))
+                parsed!(Decimal128Type, |text| self
+                    .formatted(text, zone)
+                    .or_else(|| parse::timestamp_local_tz(text, zone)))
             }
             HiveType::IntervalYearMonth => {
                 parsed!(IntervalYearMonthType, parse::interval_year_month)
@@ -80,6 +95,11 @@ impl TextValues {
             HiveType::IntervalDayTime => parsed!(Decimal128Type, parse::interval_day_time),
             _ => new_null_array(&ty.to_arrow(), cells.len()),
         })
+    }
+
+    #[inline]
+    fn formatted(&self, text: &[u8], zone: Zone) -> Option<i128> {
+        self.timestamp_formats.iter().find_map(|format| format.parse(text, zone))
     }
 
     fn boolean(&self, text: &[u8]) -> Option<bool> {

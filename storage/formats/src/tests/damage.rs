@@ -8,6 +8,9 @@ fn tables() -> Vec<Table> {
     let table = |format| Table::new(format, &format!("a:bigint,b:string,{NESTED}"));
     let mut tables =
         vec![table("parquet"), table("orc"), table("orc").with("orc.compress", "NONE")];
+    tables.extend([table("sequencefile"), table("rcfile"), table("avro")]);
+    tables
+        .extend(["sequencefile", "rcfile", "avro"].map(|it| table(it).compressed("DefaultCodec")));
     let codecs = ["GzipCodec", "DefaultCodec", "BZip2Codec", "SnappyCodec", "ZStandardCodec"];
     tables.extend(codecs.map(|codec| table("textfile").compressed(codec)));
     tables

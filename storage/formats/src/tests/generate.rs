@@ -20,7 +20,7 @@ pub(super) struct Generator {
     pub alphabet: &'static [&'static str],
     /// Timestamps are multiples of this.
     pub tick: i128,
-    /// Text cannot tell `[""]` from `[]`, nor a struct of one NULL from NULL.
+    /// Text cannot tell `[""]` from `[]`, nor `[NULL]` from NULL.
     pub is_for_text: bool,
 }
 
@@ -136,23 +136,14 @@ impl Generator {
             }
             HiveType::Array(element) => {
                 let offsets = self.offsets(rows);
-                let elements = self.array(
-                    element,
-                    offsets[rows] as usize,
-                    !self.is_for_text || !element.is_nested(),
-                );
+                let elements = self.array(element, offsets[rows] as usize, !self.is_for_text);
                 arrays::list(offsets, elements, None).unwrap()
             }
             HiveType::Map(key, value) => {
                 let offsets = self.offsets(rows);
                 let count = offsets[rows] as usize;
-                arrays::map(
-                    offsets,
-                    self.array(key, count, false),
-                    self.array(value, count, true),
-                    None,
-                )
-                .unwrap()
+                let entries = [self.array(key, count, false), self.array(value, count, true)];
+                arrays::map(offsets, entries, None, arrays::Repeated::First).unwrap()
             }
             HiveType::Struct(fields) => {
                 let fields = fields.iter().map(|(_, ty)| self.array(ty, rows, true)).collect();

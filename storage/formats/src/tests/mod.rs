@@ -1,8 +1,10 @@
 //! Tests of whole files, written with `FileWriter` and read through DataFusion's scan.
 
+mod avro;
 mod damage;
 mod generate;
 mod round_trips;
+mod serdes;
 mod text;
 
 use std::sync::Arc;

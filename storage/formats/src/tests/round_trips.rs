@@ -8,6 +8,7 @@ use skep_model::{Column, HiveVersion};
 
 use super::generate::Generator;
 use super::{Table, printed};
+use crate::{class, serde_columns};
 
 pub(super) const PLAIN: &str = "a:boolean,b:tinyint,c:smallint,d:int,e:bigint,f:float,g:double,\
     h:decimal(5,2),i:decimal(18,0),j:decimal(38,10),k:string,l:varchar(3),m:char(4),n:binary,o:date,p:timestamp";
@@ -66,6 +67,62 @@ fn compressed_text() {
         check(&table, for_text);
         let file = table.write_rows("1\n2");
         assert_eq!(table.read([&file[..], &file].concat()).len(), 4, "joined files of {codec}");
+    }
+}
+
+#[test]
+fn sequence_files() {
+    let binary = Table::new("sequencefile", &format!("{PLAIN},{NESTED},{UNION}"));
+    let binary = binary.serde(class::LAZY_BINARY_SERDE);
+    check(&text("sequencefile"), for_text);
+    check(&binary, |_| {});
+    check(&binary.compressed("SnappyCodec"), |_| {});
+}
+
+#[test]
+fn rc_files() {
+    check(&text("rcfile").serde(class::COLUMNAR_SERDE), for_text);
+    let table = Table::new("rcfile", &format!("{PLAIN},{NESTED},{UNION}"));
+    check(&table, for_text);
+    check(&table.compressed("DefaultCodec"), for_text);
+}
+
+#[test]
+fn avro() {
+    // Avro has no small integers, and its maps come back in another order.
+    let table =
+        Table::new("avro", &format!("{PLAIN},{},{UNION}", NESTED.replace("map<string,", "array<")));
+    let columns = serde_columns(&table.storage, &table.properties, &table.columns).unwrap();
+    let table = Table { wanted: columns.clone(), columns, ..table };
+    check(&table, |generator| generator.tick = 1_000_000);
+    for codec in ["deflate", "snappy", "bzip2", "zstandard"] {
+        let table =
+            Table::new("avro", "a:bigint,b:binary").set("hive.exec.compress.output", "true");
+        check(&table.set("avro.output.codec", codec), |_| {});
+    }
+}
+
+#[test]
+fn json() {
+    check(&Table::new("jsonfile", &format!("{PLAIN},{NESTED},v:map<int,date>")), |_| {});
+}
+
+#[test]
+fn any_cut_gives_each_block_once() {
+    let sequence = Table::new("sequencefile", "a:int");
+    let blocks = sequence.clone().compressed("SnappyCodec");
+    for table in [sequence, blocks, Table::new("rcfile", "a:int"), Table::new("avro", "a:int")] {
+        let batches = [1, 2, 3].map(|seed| Generator::new(seed).batch(&table.columns, 2));
+        let (mut writer, mut file) = (table.format().unwrap().writer().unwrap(), Vec::new());
+        for batch in &batches {
+            file.extend(writer.write(batch).unwrap());
+            file.extend(writer.flush().unwrap());
+        }
+        let expected = printed(&batches, &table.columns);
+        for cut in (0..file.len() as u64).step_by(3) {
+            let table = Table { cuts: vec![cut, cut + 1], ..table.clone() };
+            assert_eq!(table.read(&file), expected, "{} at {cut}", table.storage.input_format);
+        }
     }
 }
 
@@ -131,7 +188,9 @@ fn footers_give_ranges_only_where_they_are_true() {
         assert_eq!(a.min_value, Precision::Exact(ScalarValue::Int32(Some(-1))));
         assert_eq!(b.null_count, Precision::Exact(1));
         assert_eq!(d.max_value, Precision::Exact(ScalarValue::Decimal128(Some(150), 5, 2)));
-        assert!([c, e, f].iter().all(|column| column.max_value == Precision::Absent), "{format}");
+        for column in [c, e, f] {
+            assert_eq!(column.max_value, Precision::Absent, "{format}");
+        }
     }
 }
 
@@ -174,6 +233,7 @@ fn hive_2_writes_the_hybrid_calendar_and_says_so() {
         old.context.version = HiveVersion::V2;
         let row = "0001-01-01|1200-03-04 05:06:07.000000008";
         assert_ne!(old.write_rows(row), table.write_rows(row));
+        assert_eq!(table.read(old.write_rows(row)), [row], "{format}");
         let filter = Some(col("a").eq(lit(ScalarValue::Date32(Some(-719_162)))));
         assert_eq!(Table { filter, ..table }.read(old.write_rows(row)), [row], "{format}");
     }

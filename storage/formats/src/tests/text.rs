@@ -39,6 +39,14 @@ fn line_endings_across_reads_and_lines_longer_than_a_read() {
 }
 
 #[test]
+fn a_separator_is_found_anywhere_in_a_line() {
+    let pairs = (0..140).flat_map(|left| [0, 1, 30, 70].map(|right| (left, right)));
+    let lines = pairs.map(|(left, right)| format!("{},{}", "x".repeat(left), "y".repeat(right)));
+    let file = lines.collect::<Vec<_>>().join("\n");
+    assert_eq!(csv("a:string,b:string").read(&file).join("\n"), file.replace(',', "|"));
+}
+
+#[test]
 fn nested_values() {
     let table = csv(
         "a:array<int>,m:map<string,array<int>>,s:struct<x:string,y:int>,u:uniontype<int,string>",

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use skep_model::MAX_PRECISION;
 
 use super::{digits, sign, trim};
-use crate::decimal::{precision_of, rescale};
+use crate::decimal::{precision_of, rescale, to_double};
 
 /// Drops a fraction. No spaces.
 #[inline]
@@ -35,7 +35,11 @@ pub fn float(text: &[u8]) -> Option<f32> {
 /// As `Double.parseDouble`.
 #[inline]
 pub fn double(text: &[u8]) -> Option<f64> {
-    floating(text, |value| value)
+    // Up to 15 digits and their power of ten are both exact, so one division rounds rightly.
+    match (text.len() <= 15).then(|| short_decimal(text)).flatten() {
+        Some((digits, scale)) if digits != 0 => Some(to_double(digits.into(), scale)),
+        _ => floating(text, |value| value),
+    }
 }
 
 #[inline]

@@ -29,7 +29,7 @@ impl Json {
         };
         Ok(Self {
             settings: settings.clone(),
-            text: TextValues::new(settings)?,
+            text: TextValues::without_needing_time(settings)?,
             is_base64,
             allows_unknown_keys: settings.flag("text.ignore.extra.fields").unwrap_or(true),
             stringifies: settings.flag("json.stringify.complex.fields").unwrap_or(true),

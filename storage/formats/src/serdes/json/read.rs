@@ -193,7 +193,11 @@ impl Json {
             HiveType::Map(key, value) => Collections::split(cells, |json, entries| {
                 split(json, false, |key, value| entries.push((Some(key), value)))
             })?
-            .into_map(|keys| parse(keys, key), |values| parse(values, value)),
+            .into_map(
+                arrays::Repeated::Last,
+                |keys| parse(keys, key),
+                |values| parse(values, value),
+            ),
             HiveType::Struct(fields) => {
                 let mut keys = Keys::new(fields.iter().map(|(name, _)| name), self);
                 cells::structs(cells, ty, |json, row| keys.split(json, row), parse)

@@ -11,7 +11,13 @@ use super::calendar::{MAX_SECONDS, Moment, week_start};
 use super::scanner::Scanner;
 use super::{Calendar, Digits, Field, Item, OffsetStyle, Resolver, zone_names};
 
-pub(super) fn parse(items: &[Item], text: &str, zone: Zone, resolver: Resolver) -> Option<i64> {
+/// Seconds from the epoch, and the nanoseconds after them.
+pub(super) fn parse(
+    items: &[Item],
+    text: &str,
+    zone: Zone,
+    resolver: Resolver,
+) -> Option<(i64, u32)> {
     let mut scanner = Scanner::new(text, zone);
     read(items, &mut scanner).filter(|()| scanner.rest.is_empty())?;
     let mut fields = Fields { scanner, resolver };
@@ -27,7 +33,8 @@ pub(super) fn parse(items: &[Item], text: &str, zone: Zone, resolver: Resolver) 
         return None;
     }
     let zone = if time.is_some() { scanner.zone } else { zone };
-    Some(local - i64::from(zone.offset_at_local(local)))
+    let nanos = scanner.get(Field::Nano).unwrap_or(0) as u32;
+    Some((local - i64::from(zone.offset_at_local(local)), nanos))
 }
 
 /// The fields that must agree with the result, when they took no part in it.

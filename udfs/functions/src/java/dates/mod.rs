@@ -185,8 +185,24 @@ impl DatePattern {
     pub(crate) fn parse(&self, text: &str, zone: Zone) -> Option<i64> {
         match self.dialect {
             Dialect::Simple(calendar) => lenient::parse(&self.items, text, zone, calendar),
-            Dialect::DateTime(resolver) => exact::parse(&self.items, text, zone, resolver),
+            Dialect::DateTime(resolver) => Some(exact::parse(&self.items, text, zone, resolver)?.0),
         }
+    }
+}
+
+/// A `DateTimeFormatter` pattern, for the SerDes that read timestamps by one.
+#[derive(Clone, Debug)]
+pub struct TimestampPattern(DatePattern);
+
+impl TimestampPattern {
+    pub fn new(pattern: &str) -> Result<Self> {
+        DatePattern::new(pattern, Dialect::DateTime(Resolver::Smart)).map(Self)
+    }
+
+    /// Nanoseconds from the epoch. `zone` is for text that names none.
+    pub fn parse(&self, text: &str, zone: Zone) -> Option<i128> {
+        let (seconds, nanos) = exact::parse(&self.0.items, text, zone, Resolver::Smart)?;
+        Some(skep_expr::time::from_seconds(seconds, nanos))
     }
 }
 
