@@ -7,6 +7,7 @@ mod differential;
 mod durability;
 mod extension;
 mod formats;
+mod generated_queries;
 mod hs2;
 mod isolation;
 mod pg;

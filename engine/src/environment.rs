@@ -10,7 +10,7 @@ use skep_analyzer::{Analyzer, Constraints, Macro, Relation};
 use skep_extension::SYSTEM_DATABASE;
 use skep_fs::Snapshot;
 use skep_model::{Error, Result, Table, TableKind, TableName, View, bail};
-use skep_syntax::ast::{ObjectName, Query, Statement};
+use skep_syntax::ast::{ObjectName, Query, SampleSize, Statement};
 
 use crate::context::Context;
 use crate::ddl::Functions;
@@ -120,6 +120,14 @@ pub(crate) fn parse_view(view: &View) -> Result<(Query, Vec<ObjectName>)> {
 impl skep_analyzer::Environment for Environment {
     fn relation(&self, name: &TableName) -> Option<Relation> {
         self.relations.get(name)?.clone()
+    }
+
+    fn sample(
+        &self,
+        table: &dyn TableProvider,
+        size: SampleSize,
+    ) -> Option<Arc<dyn TableProvider>> {
+        Some(Arc::new(table.downcast_ref::<FileTable>()?.sampled(size)))
     }
 
     fn table_function(

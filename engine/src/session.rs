@@ -57,6 +57,8 @@ pub(crate) struct State {
     pub macros: BTreeMap<String, Arc<Macro>>,
     /// The class of each temporary function.
     pub functions: Properties,
+    /// The text of each prepared statement, and how to read it.
+    pub prepared: BTreeMap<String, (String, Quoting)>,
     pub resources: Resources,
     /// Between BEGIN and its end, the number of statements that have been committed.
     pub transaction: Option<usize>,

@@ -8,6 +8,7 @@ mod caching;
 mod partition_index;
 mod positions;
 mod prune;
+mod sample;
 mod statistics;
 
 use std::borrow::Cow;
@@ -37,6 +38,7 @@ use skep_fs::{FileStatus, Location, STORE_URL, Snapshot};
 use skep_metastore::PartitionValues;
 use skep_model::{Column, HiveType, Partition, Properties, Result, StorageFormat, Table, error};
 use skep_operators::ScanSource;
+use skep_syntax::ast::SampleSize;
 use tokio::sync::OnceCell;
 
 use crate::context::Context;
@@ -68,6 +70,7 @@ pub(crate) struct FileTable {
     schema: SchemaRef,
     /// If given, all other files are left out.
     only: Option<HashSet<Location>>,
+    sample: Option<SampleSize>,
     /// A table without partitions is listed once, however often it is scanned.
     whole: OnceCell<Vec<Directory>>,
     estimate: OnceCell<Estimate>,
@@ -86,6 +89,7 @@ impl FileTable {
             table,
             file_constants,
             only: None,
+            sample: None,
             whole: OnceCell::new(),
             estimate: OnceCell::new(),
         }
@@ -162,7 +166,11 @@ impl FileTable {
             files.retain(|file| file.size > 0 && is_wanted(file));
             Directory { partition, files }
         });
-        Ok(directories.filter(|directory| !directory.files.is_empty()).collect())
+        let mut directories = directories.filter(|listed| !listed.files.is_empty()).collect();
+        if let Some(size) = self.sample {
+            sample::keep_first(&mut directories, size);
+        }
+        Ok(directories)
     }
 
     async fn format(&self, Partition { format, columns, .. }: &Partition) -> Result<Format> {
@@ -176,6 +184,7 @@ impl FileTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.check_pruned(filters)?;
         let mut layouts: Vec<Vec<Directory>> = Vec::new();
         for directory in self.directories(filters).await? {
             let Partition { format, columns, .. } = &directory.partition;

@@ -8,6 +8,7 @@ use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, TableProviderFilterPushDown};
 use datafusion::physical_expr::create_physical_expr;
 use datafusion::physical_expr::execution_props::ExecutionProps;
+use skep_analyzer::strict_check;
 use skep_expr::Typed;
 use skep_model::{HiveVersion, Partition, Result};
 
@@ -80,6 +81,19 @@ impl FileTable {
             })
         });
         Ok(rewritten?.data)
+    }
+
+    /// In strict mode, a query must choose among the partitions of each table that has them.
+    pub(super) fn check_pruned(&self, filters: &[Expr]) -> Result<()> {
+        let mut implied = filters.iter().filter_map(|filter| self.implied_filter(filter));
+        if self.table.partition_columns.is_empty()
+            || self.only.is_some()
+            || implied.any(|filter| filter.any_column_refs())
+        {
+            return Ok(());
+        }
+        let what = format_args!("reading {} without a partition filter", self.table.name);
+        strict_check(&self.context.query, "hive.strict.checks.no.partition.filter", what)
     }
 
     pub(super) async fn prune(&self, filters: &[Expr]) -> Result<Vec<Partition>> {

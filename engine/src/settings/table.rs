@@ -60,6 +60,13 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "hive.orderby.position.alias", Flag, "true", "A number in ORDER BY is a column's position";
     "hive.groupby.orderby.position.alias", Flag, "false", "Turns on both of those";
     "hive.support.quoted.identifiers", OneOf(&["column", "none", "standard"]), "column", "With `none`, a name in backticks is a regular expression; with `standard`, double quotes make a name";
+    "hive.autogen.columnalias.prefix.label", Text, "_c", "Starts the name of a column that has no alias";
+    "hive.mapred.mode", Text, "", "`strict` turns the next five checks on, and any other value turns them off, whatever they are set to";
+    "hive.strict.checks.orderby.no.limit", Flag, "false", "Refuses ORDER BY without LIMIT";
+    "hive.strict.checks.offset.no.orderby", Flag, "false", "Refuses OFFSET without ORDER BY";
+    "hive.strict.checks.no.partition.filter", Flag, "false", "Refuses to read a partitioned table without a filter on its partitions";
+    "hive.strict.checks.cartesian.product", Flag, "false", "Refuses a join with no equality between its sides";
+    "hive.strict.checks.type.safety", Flag, "false", "Refuses to compare BIGINT or DECIMAL with text, or BIGINT with DOUBLE";
     "hive.resultset.use.unique.column.names", Flag, "true", "HiveServer2 puts a table's alias before a column's name";
     "hive.cli.print.header", Flag, "false", "`skep sql` prints column names";
     "hive.cli.errors.ignore", Flag, "false", "`skep sql` goes on after a statement fails";
@@ -117,7 +124,6 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "hive.exec.script.wrapper", Fixed, "", "Put the wrapper in the USING command instead";
     "hive.ddl.output.format", Fixed, "text", "SHOW and DESCRIBE give rows, not JSON";
     "hive.exec.rowoffset", Fixed, "false", "There is no ROW__OFFSET__INSIDE__BLOCK";
-    "hive.autogen.columnalias.prefix.label", Fixed, "_c", "Name the columns with AS instead";
     "hive.autogen.columnalias.prefix.includefuncname", Fixed, "false", "Name the columns with AS instead";
 };
 

@@ -1,6 +1,7 @@
 //! From a statement's text to its answer.
 
 mod explain;
+mod prepared;
 mod session;
 
 use std::time::{Duration, Instant};
@@ -30,6 +31,9 @@ enum Command {
 fn parse(session: &Session, text: &str) -> Result<Command> {
     let quoting = session.quoting();
     let error = match skep_syntax::parse(text, quoting) {
+        Ok(Parsed { statement: Statement::Execute(name, arguments), .. }) => {
+            return prepared::statement(session, &name, &arguments).map(Command::Own);
+        }
         Ok(parsed) => return Ok(Command::Own(parsed)),
         Err(error) => error,
     };
@@ -95,6 +99,8 @@ fn command(statement: &Statement) -> &'static str {
         Statement::Show(show) => show::command(show),
         Statement::ShowSetting(_) | Statement::ShowSettings { .. } => "SHOW",
         Statement::Explain { .. } => "EXPLAIN",
+        Statement::Prepare(..) => "PREPARE",
+        Statement::Execute(..) => "EXECUTE",
         Statement::Use(_) => "USE",
         Statement::Set { .. } | Statement::SetTimeZone(_) => "SET",
         Statement::Reset(_) => "RESET",
@@ -148,6 +154,9 @@ async fn dispatch(context: &Context, statement: &Statement) -> Result<Answer> {
             write::load(context, load).boxed().await.map(|()| written(None))?
         }
         Statement::Ddl(ddl) => ddl::run(context, ddl).boxed().await.map(|()| written(None))?,
+        Statement::Prepare(name, text) => {
+            prepared::define(context, name, text).map(|()| written(None))?
+        }
         Statement::Show(show) => {
             let (columns, batch) = show::run(context, show).boxed().await?;
             Answer::rows(command, columns, vec![batch])

@@ -135,7 +135,7 @@ impl Planner<'_> {
         let Relation::Table { table, provider } = self.relation(change.table())? else {
             bail!(Internal, "a view was taken for a table");
         };
-        let mut rows = self.table(&table, part.unwrap_or(provider))?;
+        let mut rows = self.table(change.table(), &table, part.unwrap_or(provider))?;
         if let Some(name) = change.alias() {
             rows.scope.alias(&ast::TableAlias { name: name.clone(), columns: vec![] })?;
         }

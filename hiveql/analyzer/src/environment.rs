@@ -47,6 +47,15 @@ pub struct Constraints {
 pub trait Environment {
     fn relation(&self, name: &TableName) -> Option<Relation>;
 
+    /// A part of a table's files that has at least this size, if the table is kept in files.
+    fn sample(
+        &self,
+        _table: &dyn TableProvider,
+        _size: ast::SampleSize,
+    ) -> Option<Arc<dyn TableProvider>> {
+        None
+    }
+
     /// The rows of `FROM name(args)`, if there is such a function.
     fn table_function(
         &self,

@@ -6,13 +6,13 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::LogicalPlanBuilder;
-use skep_expr::{ArithmeticOp, CompareOp, Typed};
+use skep_expr::Typed;
 use skep_functions::Kind;
 use skep_model::{Error, HiveType, Result, Table, TableKind, View, bail, error};
 use skep_syntax::ast;
 
 use crate::analyzer::Planner;
-use crate::bind::{Binder, Clause, function_kind};
+use crate::bind::function_kind;
 use crate::query::Placement;
 use crate::scope::{Rows, Scope, ScopeColumn, Visibility};
 use crate::{Relation, plan};
@@ -34,7 +34,9 @@ impl Planner<'_> {
     #[recursive::recursive]
     pub fn source(&self, source: &ast::Source) -> Result<Rows> {
         let (mut rows, table) = match &source.kind {
-            ast::SourceKind::Table(name, _) => self.named(name).map_err(|e| e.at(name.position))?,
+            ast::SourceKind::Table(name, sample) => {
+                self.named(name, sample.as_ref()).map_err(|error| error.at(name.position))?
+            }
             ast::SourceKind::Query(query) => {
                 let mut rows = self.query(query, Placement::Inner)?;
                 rows.scope.columns.iter_mut().for_each(|column| column.table = None);
@@ -60,23 +62,45 @@ impl Planner<'_> {
             .ok_or_else(|| error!(UnknownTable, "Table not found: {resolved}").at(name.position))
     }
 
-    fn named(&self, name: &ast::ObjectName) -> Result<(Rows, Option<Arc<Table>>)> {
-        if name.database.is_none()
-            && let Some(rows) = self.cte(&name.name)?
-        {
+    fn named(
+        &self,
+        name: &ast::ObjectName,
+        sample: Option<&ast::Sample>,
+    ) -> Result<(Rows, Option<Arc<Table>>)> {
+        let cte = if name.database.is_none() { self.cte(&name.name)? } else { None };
+        if let Some(&ast::Sample::Size(size)) = sample {
+            if cte.is_none()
+                && let Relation::Table { table, provider } = self.relation(name)?
+                && let Some(part) = self.analyzer.environment.sample(provider.as_ref(), size)
+            {
+                return Ok((self.table(name, &table, part)?, Some(table)));
+            }
+            let error = error!(Invalid, "{} has no files to sample by size", name.name);
+            return Err(error.with_hint("use TABLESAMPLE (BUCKET 1 OUT OF n ON rand())"));
+        }
+        if let Some(rows) = cte {
             return Ok((rows, None));
         }
         Ok(match self.relation(name)? {
-            Relation::Table { table, provider } => (self.table(&table, provider)?, Some(table)),
+            Relation::Table { table, provider } => {
+                (self.table(name, &table, provider)?, Some(table))
+            }
             Relation::View { table, query } => (self.view(&table, &query)?, Some(table)),
         })
     }
 
-    pub fn table(&self, table: &Table, provider: Arc<dyn TableProvider>) -> Result<Rows> {
+    pub fn table(
+        &self,
+        name: &ast::ObjectName,
+        table: &Table,
+        provider: Arc<dyn TableProvider>,
+    ) -> Result<Rows> {
         let declared: Vec<_> = table.all_columns().collect();
         let mut rows = self.scan(&table.name.name, provider)?;
+        // A temporary table is kept in a database other than the one that names it.
+        let database = name.resolve(self.database).database;
         for (index, column) in rows.scope.columns.iter_mut().enumerate() {
-            column.database = Some(table.name.database.clone());
+            column.database = Some(database.clone());
             match declared.get(index) {
                 Some(declared) => column.value.ty = declared.ty.clone(),
                 None => column.visibility = Visibility::Virtual,
@@ -140,58 +164,6 @@ impl Planner<'_> {
             Some(provider) => self.scan(&call.name, provider),
             None => bail!(UnknownFunction, "there is no table function {}", call.name),
         }
-    }
-
-    fn sample(&self, rows: Rows, table: Option<&Table>, sample: &ast::Sample) -> Result<Rows> {
-        let plan = match sample {
-            ast::Sample::Rows(count) => {
-                plan::limit(rows.plan, None, Some(i64::try_from(*count).unwrap_or(i64::MAX)))
-            }
-            ast::Sample::Bucket { bucket, buckets, keys } => {
-                let in_bucket = self.in_bucket(&rows.scope, table, *bucket, *buckets, keys)?;
-                plan::filter(rows.plan, vec![in_bucket.expr])?
-            }
-            ast::Sample::Percent(_) | ast::Sample::Bytes(_) => {
-                let error = error!(Unsupported, "TABLESAMPLE by percent or size is not supported");
-                return Err(error.with_hint("use TABLESAMPLE (BUCKET 1 OUT OF n ON rand())"));
-            }
-        };
-        Ok(Rows { plan, scope: rows.scope })
-    }
-
-    fn in_bucket(
-        &self,
-        scope: &Scope,
-        table: Option<&Table>,
-        bucket: u32,
-        buckets: u32,
-        keys: &[ast::Expr],
-    ) -> Result<Typed> {
-        let (Ok(bucket @ 1..), Ok(buckets)) = (i32::try_from(bucket), i32::try_from(buckets))
-        else {
-            bail!(Invalid, "there is no bucket {bucket} out of {buckets}");
-        };
-        if bucket > buckets {
-            bail!(Invalid, "there is no bucket {bucket} out of {buckets}");
-        }
-        let mut binder = Binder::new(*self, scope, Clause::Constant);
-        let mut keys = keys.iter().map(|key| binder.bind(key)).collect::<Result<Vec<_>>>()?;
-        if keys.is_empty() {
-            let Some(bucketed) = table.and_then(|table| table.buckets.as_ref()) else {
-                bail!(Invalid, "TABLESAMPLE needs ON, because the table has no buckets");
-            };
-            for name in &bucketed.columns {
-                keys.extend(scope.find(&[], name)?.map(|column| column.value.clone()));
-            }
-        }
-        let version = table.and_then(|table| table.properties.get("bucketing_version"));
-        let hash =
-            if version.is_some_and(|version| version == "2") { "murmur_hash" } else { "hash" };
-        let apply =
-            |op, left, right| skep_expr::arithmetic(op, left, Typed::int(right), self.context);
-        let positive = apply(ArithmeticOp::BitAnd, self.call(hash, keys)?, i32::MAX)?;
-        let index = apply(ArithmeticOp::Modulo, positive, buckets)?;
-        skep_expr::compare(CompareOp::Eq, index, Typed::int(bucket - 1), self.context)
     }
 }
 

@@ -32,7 +32,8 @@ impl Planner<'_> {
         let plan = self.attach_subqueries(input.plan, binder.take_subqueries())?;
         let Rows { plan, mut scope } = self.unnest(plan, table, &view.alias.columns, view.outer)?;
         scope.alias(&view.alias)?;
-        Ok(Rows { plan, scope: input.scope.concat(scope)? })
+        // Hive lets a view have the alias of its table, or of another view.
+        Ok(Rows { plan, scope: input.scope.columns.into_iter().chain(scope.columns).collect() })
     }
 
     /// Repeats each input row for each row of `table`. The scope has the new columns alone.

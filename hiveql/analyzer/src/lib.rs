@@ -22,10 +22,12 @@ mod order;
 mod parameter;
 mod plan;
 mod query;
+mod sample;
 mod scope;
 mod select;
 mod set_operation;
 mod shared;
+mod strict;
 mod subquery;
 mod values;
 
@@ -36,3 +38,4 @@ pub use insert::{AnalyzedInsert, Target};
 pub use nodes::{KeepOrder, Transform};
 pub use parameter::Parameter;
 pub use query::MOST_REPEATED_NODES;
+pub use strict::strict_check;

@@ -8,6 +8,7 @@ use datafusion::logical_expr::{
     Aggregate, EmptyRelation, Expr, Filter, Join, Limit, LogicalPlan, Operator, Projection, Sort,
     SortExpr, SubqueryAlias, Union, Window, binary_expr, lit,
 };
+use skep_expr::balanced;
 use skep_model::Result;
 
 pub(crate) type Plan = Arc<LogicalPlan>;
@@ -44,15 +45,15 @@ pub(crate) fn extend(input: Plan, named: impl IntoIterator<Item = Named>) -> Res
 }
 
 pub(crate) fn filter(input: Plan, conditions: Vec<Expr>) -> Result<Plan> {
-    Ok(match chain(Operator::And, conditions) {
-        Some(predicate) => Arc::new(LogicalPlan::Filter(Filter::try_new(predicate, input)?)),
-        None => input,
-    })
+    if conditions.is_empty() {
+        return Ok(input);
+    }
+    Ok(Arc::new(LogicalPlan::Filter(Filter::try_new(balanced(Operator::And, conditions), input)?)))
 }
 
 pub(crate) fn join(left: Plan, right: Plan, kind: JoinType, on: Vec<Expr>) -> Result<Plan> {
     // DataFusion takes only an inner join without a condition.
-    let filter = chain(Operator::And, on).or_else(|| (kind != JoinType::Inner).then(|| lit(true)));
+    let filter = (kind != JoinType::Inner || !on.is_empty()).then(|| balanced(Operator::And, on));
     let (constraint, nulls) = (JoinConstraint::On, NullEquality::NullEqualsNothing);
     let join = Join::try_new(left, right, vec![], filter, kind, constraint, nulls, false)?;
     Ok(Arc::new(LogicalPlan::Join(join)))
@@ -93,15 +94,6 @@ pub(crate) fn union(mut inputs: Vec<Plan>) -> Result<Plan> {
 pub(crate) fn alias(input: Plan, name: &str) -> Result<Plan> {
     let name = datafusion::common::TableReference::bare(name);
     Ok(Arc::new(LogicalPlan::SubqueryAlias(SubqueryAlias::try_new(input, name)?)))
-}
-
-/// Joins terms with AND or OR as a balanced tree, so that a long chain stays shallow.
-pub(crate) fn chain(operator: Operator, mut terms: Vec<Expr>) -> Option<Expr> {
-    if terms.len() <= 1 {
-        return terms.pop();
-    }
-    let right = terms.split_off(terms.len().div_ceil(2));
-    Some(binary_expr(chain(operator, terms)?, operator, chain(operator, right)?))
 }
 
 pub(crate) fn not_distinct(left: impl Into<Expr>, right: impl Into<Expr>) -> Expr {

@@ -1,15 +1,16 @@
 //! A whole query: its CTEs, its body, and its LIMIT.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
+use std::collections::HashMap;
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
-use skep_model::{HiveType, Result, error};
+use skep_model::{HiveType, Result, bail, error};
 use skep_syntax::ast;
 
 use crate::analyzer::Planner;
 use crate::plan;
-use crate::scope::{Rows, Scope, ScopeColumn};
+use crate::scope::{Rows, Scope, ScopeColumn, check_unique};
 
 /// The planner runs a larger WITH query once in any case, or nested uses would multiply without bound.
 pub const MOST_REPEATED_NODES: usize = 100;
@@ -22,17 +23,23 @@ pub(crate) enum Placement {
 }
 
 struct WithClause<'a> {
-    ctes: &'a [ast::Cte],
-    /// Each is analyzed at its first use, and kept with the number of relations in it.
-    analyzed: Vec<OnceCell<(Rows, usize)>>,
+    ctes: HashMap<&'a str, Cte<'a>>,
     around: Planner<'a>,
 }
 
-/// The first `count` CTEs of a WITH clause, and those of the clauses around it.
+struct Cte<'a> {
+    written: &'a ast::Cte,
+    is_started: Cell<bool>,
+    /// It is analyzed at its first use, and kept with the number of relations in it.
+    analyzed: OnceCell<(Rows, usize)>,
+}
+
+/// The CTEs of a WITH clause, and those of the clauses around it. As in Hive, one may read a later.
 #[derive(Clone, Copy)]
 pub(crate) struct VisibleCtes<'a> {
     clause: &'a WithClause<'a>,
-    count: usize,
+    /// The one being defined, in whose query its name means a table.
+    hidden: Option<&'a str>,
 }
 
 impl Planner<'_> {
@@ -67,51 +74,51 @@ impl Planner<'_> {
         ctes: &[ast::Cte],
         analyze: impl FnOnce(&Planner) -> Result<T>,
     ) -> Result<T> {
-        let mut names = std::collections::HashSet::new();
-        if let Some(cte) = ctes.iter().find(|cte| !names.insert(&cte.alias.name.name)) {
-            let ast::Ident { name, position } = &cte.alias.name;
-            return Err(error!(Invalid, "WITH defines '{name}' twice").at(*position));
-        }
-        let analyzed = vec![OnceCell::new(); ctes.len()];
-        let clause = WithClause { ctes, analyzed, around: *self };
-        analyze(&Planner {
-            ctes: Some(VisibleCtes { clause: &clause, count: ctes.len() }),
-            ..*self
-        })
+        check_unique("CTE", ctes.iter().map(|cte| &cte.alias.name))?;
+        let by_name = ctes.iter().map(|written| {
+            let cte = Cte { written, is_started: Cell::new(false), analyzed: OnceCell::new() };
+            (written.alias.name.name.as_str(), cte)
+        });
+        let clause = WithClause { ctes: by_name.collect(), around: *self };
+        analyze(&Planner { ctes: Some(VisibleCtes { clause: &clause, hidden: None }), ..*self })
     }
 
     /// The rows of the CTE of this name. Every use shares one plan, under an alias of its own.
     pub fn cte(&self, name: &str) -> Result<Option<Rows>> {
         let mut visible = self.ctes;
-        while let Some(VisibleCtes { clause, count }) = visible {
-            if let Some(index) = clause.ctes[..count].iter().position(|c| c.alias.name.name == name)
-            {
-                return self.use_cte(clause, index).map(Some);
+        while let Some(VisibleCtes { clause, hidden }) = visible {
+            if let Some(cte) = clause.ctes.get(name).filter(|_| hidden != Some(name)) {
+                return self.use_cte(clause, cte).map(Some);
             }
             visible = clause.around.ctes;
         }
         Ok(None)
     }
 
-    fn use_cte(&self, clause: &WithClause, index: usize) -> Result<Rows> {
-        let cte = &clause.ctes[index];
-        let rows = match clause.analyzed[index].get() {
+    fn use_cte(&self, clause: &WithClause, cte: &Cte) -> Result<Rows> {
+        let ast::Cte { alias, query } = cte.written;
+        let name = alias.name.name.as_str();
+        let rows = match cte.analyzed.get() {
             Some((rows, relations)) => {
                 self.count_relations(MOST_REPEATED_NODES.min(*relations)).map(|()| rows)?
             }
+            None if cte.is_started.replace(true) => {
+                bail!(Invalid, "CTE {name} is defined in terms of itself")
+            }
             None => {
                 let before = self.analyzer.relations.get();
-                let ctes = Some(VisibleCtes { clause, count: index });
-                let rows = Planner { ctes, ..clause.around }.query(&cte.query, Placement::Inner)?;
-                let relations = self.analyzer.relations.get() - before;
-                &clause.analyzed[index].get_or_init(|| (rows, relations)).0
+                let ctes = Some(VisibleCtes { clause, hidden: Some(name) });
+                let rows = Planner { ctes, ..clause.around }.query(query, Placement::Inner);
+                cte.is_started.set(false);
+                let analyzed = (rows?, self.analyzer.relations.get() - before);
+                &cte.analyzed.get_or_init(|| analyzed).0
             }
         };
-        let plan = plan::alias(rows.plan.clone(), &self.fresh_name(&cte.alias.name.name))?;
+        let plan = plan::alias(rows.plan.clone(), &self.fresh_name(name))?;
         let mut scope: Scope = (rows.scope.columns.iter().zip(plan.schema().columns()))
             .map(|(own, column)| ScopeColumn::of_plan(&own.name, column, own.value.ty.clone()))
             .collect();
-        scope.alias(&cte.alias)?;
+        scope.alias(alias)?;
         Ok(Rows { plan, scope })
     }
 
@@ -122,6 +129,7 @@ impl Planner<'_> {
         };
         let skip = query.offset.as_ref().map(count).transpose()?;
         let fetch = query.limit.as_ref().map(count).transpose()?;
+        self.check_bounded(query, skip.is_some_and(|rows| rows > 0))?;
         let plan = if skip.or(fetch).is_some() { plan::limit(plan, skip, fetch) } else { plan };
         Ok(Rows { plan, scope })
     }

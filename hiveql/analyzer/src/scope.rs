@@ -1,9 +1,11 @@
 //! The columns that a clause can name.
 
+use std::collections::HashSet;
+
 use datafusion::common::Column as ColumnRef;
 use datafusion::logical_expr::Expr;
 use skep_expr::Typed;
-use skep_model::{HiveType, Result, bail};
+use skep_model::{HiveType, Result, bail, error};
 use skep_syntax::ast;
 
 use crate::plan::Plan;
@@ -68,7 +70,25 @@ impl FromIterator<ScopeColumn> for Scope {
     }
 }
 
+/// Refuses a list that gives one name to two of `what`.
+pub(crate) fn check_unique<'a>(
+    what: &str,
+    names: impl IntoIterator<Item = &'a ast::Ident>,
+) -> Result<()> {
+    let mut seen = HashSet::new();
+    match names.into_iter().find(|ident| !seen.insert(&ident.name)) {
+        Some(ast::Ident { name, position }) => {
+            Err(error!(Invalid, "{what} '{name}' is defined twice").at(*position))
+        }
+        None => Ok(()),
+    }
+}
+
 impl Scope {
+    pub fn named(&self, qualifier: &[&str], name: &str) -> impl Iterator<Item = &ScopeColumn> {
+        self.columns.iter().filter(move |c| c.name == name && c.answers_to(qualifier))
+    }
+
     pub fn position(&self, qualifier: &[&str], name: &str) -> Result<Option<usize>> {
         let mut matches = (self.columns.iter().enumerate())
             .filter(|(_, column)| column.name == name && column.answers_to(qualifier));
@@ -103,7 +123,7 @@ impl Scope {
         let (table, width) = (&alias.name.name, self.star(&[]).count());
         if alias.columns.len() > width {
             let named = alias.columns.len();
-            let error = skep_model::error!(Invalid, "{table} has {width} columns, not {named}");
+            let error = error!(Invalid, "{table} has {width} columns, not {named}");
             return Err(error.at(alias.name.position));
         }
         self.columns.retain(|column| column.visibility != Visibility::Qualified);
@@ -122,8 +142,12 @@ impl Scope {
         let mut tables: Vec<_> = other.columns.iter().map(|c| (&c.database, &c.table)).collect();
         tables.dedup();
         for (database, table) in tables {
+            // Only their databases can tell two tables of one name apart.
+            let is_apart = |c: &ScopeColumn| {
+                c.database.as_ref().zip(database.as_ref()).is_some_and(|(a, b)| a != b)
+            };
             if let Some(name) = table
-                && self.columns.iter().any(|c| c.table == *table && c.database == *database)
+                && self.columns.iter().any(|c| c.table == *table && !is_apart(c))
             {
                 bail!(Invalid, "table alias '{name}' is used twice");
             }

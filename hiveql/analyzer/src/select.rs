@@ -53,9 +53,12 @@ impl Planner<'_> {
     }
 
     pub fn filter(&self, input: Rows, condition: Option<&ast::Expr>) -> Result<Rows> {
-        let Some(condition) = condition else { return Ok(input) };
+        let Some(condition) = condition else {
+            return self.check_joined(&input.plan, None).map(|()| input);
+        };
         let mut binder = Binder::new(*self, &input.scope, Clause::Where);
         let predicate = binder.condition(condition)?;
+        self.check_joined(&input.plan, Some(&predicate))?;
         let plan = self.filter_with_subqueries(input.plan, predicate, binder.take_subqueries())?;
         Ok(Rows { plan, scope: input.scope })
     }
@@ -69,7 +72,7 @@ impl Planner<'_> {
         placement: Placement,
     ) -> Result<Rows> {
         let mut binder = Binder::new(*self, &input.scope, Clause::Select);
-        binder.define_windows(&select.windows);
+        binder.define_windows(&select.windows)?;
         if is_grouped(select, items, query) {
             binder.group_by(select.group_by.as_ref(), items)?;
         }

@@ -15,7 +15,7 @@ mod script;
 #[cfg(test)]
 mod tests;
 
-use skep_model::{Quoting, Result};
+use skep_model::{Quoting, Result, bail};
 
 use crate::ast::{Expr, ObjectName, Statement};
 pub use crate::parser::Parser;
@@ -39,6 +39,18 @@ pub struct Parsed {
 /// Parses one statement, which may end with a semicolon.
 pub fn parse(text: &str, quoting: Quoting) -> Result<Parsed> {
     Parser::new(text, quoting)?.statement()
+}
+
+/// Parses the text of a prepared statement, with `arguments` in place of its parameters.
+pub fn parse_prepared(text: &str, quoting: Quoting, arguments: &[Expr]) -> Result<Parsed> {
+    let mut parser = Parser::new(text, quoting)?;
+    parser.arguments = arguments;
+    let parsed = parser.statement()?;
+    let (wanted, given) = (parsed.parameter_count, arguments.len());
+    if wanted != given {
+        bail!(Invalid, "the prepared statement takes {wanted} values, not {given}");
+    }
+    Ok(Parsed { parameter_count: 0, ..parsed })
 }
 
 /// Parses a stored expression, such as a column's default.

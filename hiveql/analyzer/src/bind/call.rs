@@ -5,7 +5,8 @@ use skep_functions::{Call, Function, Kind, SortKey};
 use skep_model::{Error, Result, bail, error};
 use skep_syntax::ast::{self, ExprKind};
 
-use super::{Binder, Clause};
+use super::name::from_outside;
+use super::{Binder, Clause, Outer};
 use crate::analyzer::Planner;
 use crate::{Macro, MacroBody};
 
@@ -66,6 +67,10 @@ fn is_aggregate(call: &ast::Call) -> bool {
 
 pub(crate) fn contains_aggregate(expr: &ast::Expr) -> bool {
     any_part(expr, &|part| matches!(&part.kind, ExprKind::Call(call) if is_aggregate(call)))
+}
+
+pub(super) fn contains_window(expr: &ast::Expr) -> bool {
+    any_part(expr, &|part| matches!(&part.kind, ExprKind::Call(call) if call.over.is_some()))
 }
 
 impl Planner<'_> {
@@ -158,13 +163,30 @@ impl Binder<'_> {
 
     fn aggregate_call(&mut self, function: &Function, call: &ast::Call) -> Result<Typed> {
         if self.groups().is_none() {
+            if let Some(value) = self.outer_aggregate(function, call)? {
+                return Ok(value);
+            }
             let place = self.clause.description();
             bail!(Invalid, "aggregate function {} is not allowed {place}", call.name);
         }
         let (value, subqueries) =
             self.before_grouping(Clause::AggregateArgument, |binder| binder.apply(function, call));
-        let planner = self.planner;
-        let Some(grouping) = &mut self.grouping else { bail!(Internal, "no groups") };
-        grouping.add_aggregates(&planner, value?, subqueries)
+        let Some(groups) = self.groups() else { bail!(Internal, "no groups") };
+        groups.add_aggregates(&self.planner, value?, subqueries)
+    }
+
+    /// An aggregate in a subquery's WHERE is one of the grouped query around it, if it can be.
+    fn outer_aggregate(&self, function: &Function, call: &ast::Call) -> Result<Option<Typed>> {
+        let Some(Outer { scope, groups: Some(groups), around }) = self.planner.outer else {
+            return Ok(None);
+        };
+        if !matches!(self.clause, Clause::Where | Clause::On) {
+            return Ok(None);
+        }
+        let planner = Planner { outer: *around, ..self.planner };
+        let mut binder = Binder::new(planner, scope, Clause::AggregateArgument);
+        let Ok(value) = binder.apply(function, call) else { return Ok(None) };
+        let value = groups.add_aggregates(&planner, value, binder.take_subqueries())?;
+        from_outside(value).map(Some)
     }
 }

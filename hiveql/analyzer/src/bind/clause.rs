@@ -1,9 +1,13 @@
 //! The select list, and the clauses that may use its names.
 
+use std::collections::{HashMap, HashSet};
+
 use datafusion::logical_expr::{Expr, SortExpr};
-use skep_model::{Result, bail, error};
+use skep_expr::Typed;
+use skep_model::{HiveType, Result, bail, error};
 use skep_syntax::ast::{self, ExprKind, Literal};
 
+use super::call::contains_window;
 use super::name::dotted_name;
 use super::{Binder, Clause};
 use crate::order::OrderKey;
@@ -24,7 +28,8 @@ pub(super) fn position_alias(expr: &ast::Expr, count: usize) -> Result<Option<us
 
 impl Binder<'_> {
     pub fn select_list(&mut self, items: &[ast::SelectItem]) -> Result<Vec<ScopeColumn>> {
-        let mut outputs = Vec::with_capacity(items.len());
+        let (mut outputs, mut with_windows, mut unnamed) = (Vec::new(), Vec::new(), Vec::new());
+        let prefix = self.planner.context.setting("hive.autogen.columnalias.prefix.label");
         for ast::SelectItem { expr, aliases } in items {
             if let Some(columns) = self.wildcard(expr).map_err(|error| error.at(expr.position))? {
                 outputs.extend(columns);
@@ -33,13 +38,34 @@ impl Binder<'_> {
             let name = match (aliases.as_slice(), &expr.kind) {
                 ([alias], _) => alias.name.clone(),
                 ([], ExprKind::Name(name) | ExprKind::Field(_, name)) => name.clone(),
-                ([], _) => format!("_c{}", outputs.len()),
+                ([], _) => {
+                    unnamed.push(outputs.len());
+                    String::new()
+                }
                 ([_, second, ..], _) => {
                     let error = error!(Invalid, "only a table function takes several aliases");
                     return Err(error.at(second.position));
                 }
             };
-            outputs.push(ScopeColumn::new(name, self.bind(expr)?));
+            let value = if contains_window(expr) {
+                with_windows.push((outputs.len(), expr));
+                Typed::null(HiveType::Void)
+            } else {
+                self.bind(expr)?
+            };
+            outputs.push(ScopeColumn::new(name, value));
+        }
+        // A window may use the names of the items that have none.
+        let has_window = |index| with_windows.binary_search_by_key(&index, |(at, _)| *at).is_ok();
+        let others = outputs.iter().enumerate().filter(|(index, _)| !has_window(*index));
+        self.aliases = others.map(|(_, output)| output.clone()).collect();
+        for (index, expr) in with_windows {
+            outputs[index].value = self.bind(expr)?;
+        }
+        let taken: HashSet<_> = outputs.iter().map(|output| output.name.clone()).collect();
+        for index in unnamed {
+            let name = format!("{}{index}", prefix.unwrap_or("_c").to_lowercase());
+            outputs[index].name = if taken.contains(&name) { format!("_col{index}") } else { name };
         }
         Ok(outputs)
     }
@@ -59,9 +85,9 @@ impl Binder<'_> {
             return Ok(None);
         }
         let mut columns = Vec::new();
-        let pattern = skep_expr::Typed::string(format!("(?i)^(?:{pattern})$"));
+        let pattern = Typed::string(format!("(?i)^(?:{pattern})$"));
         for column in self.scope.star(qualifier) {
-            let args = vec![skep_expr::Typed::string(&column.name), pattern.clone()];
+            let args = vec![Typed::string(&column.name), pattern.clone()];
             if self.planner.call("rlike", args)?.constant()? == Some(true.into()) {
                 columns.push(ScopeColumn { value: self.column(column)?, ..column.clone() });
             }
@@ -107,13 +133,12 @@ impl Binder<'_> {
         if !crate::query::has_order(query) {
             return Ok(vec![]);
         }
-        if !query.order_by.is_empty() && !query.sort_by.is_empty() {
-            bail!(Invalid, "a query cannot have both ORDER BY and SORT BY");
-        }
         // Outputs of equal value share a column here, so that their common name is not ambiguous.
-        let column_of = |value: &skep_expr::Typed| {
-            let index = outputs.iter().position(|output| output.value == *value)?;
-            Some(selected.columns[index].value.clone())
+        let first_places: HashMap<_, _> = (outputs.iter().enumerate().rev())
+            .map(|(index, output)| ((&output.value.expr, &output.value.ty), index))
+            .collect();
+        let column_of = |value: &Typed| {
+            Some(selected.columns[*first_places.get(&(&value.expr, &value.ty))?].value.clone())
         };
         self.aliases = outputs.iter().cloned().collect();
         self.selected = (outputs.iter().zip(selected.values()))
@@ -139,9 +164,10 @@ impl Binder<'_> {
         let mut keys = Vec::new();
         for item in query.order_by.iter().chain(&query.sort_by) {
             let value = key(self, &item.expr)?;
-            if value.as_literal().is_none() && value.ty != skep_model::HiveType::Void {
+            if value.as_literal().is_none() && value.ty != HiveType::Void {
                 let (ascending, nulls_first) = self.direction(item);
-                let sort = SortExpr::new(value.expr, ascending, nulls_first);
+                let sort =
+                    SortExpr::new(skep_expr::grouping_key(value).expr, ascending, nulls_first);
                 keys.push(OrderKey { sort, position: item.expr.position });
             }
         }

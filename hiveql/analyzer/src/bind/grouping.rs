@@ -1,5 +1,7 @@
 //! GROUP BY, grouping sets and the aggregates over them.
 
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::mem::{Discriminant, discriminant};
 
 use datafusion::arrow::datatypes::DataType;
@@ -37,7 +39,14 @@ pub(super) struct Grouping {
     sets: Option<Vec<Vec<usize>>>,
     /// Holds DataFusion's id of a row's set.
     set_id: Column,
-    aggregates: Vec<Named>,
+    /// A subquery in HAVING may add to these, while it sees the rest.
+    aggregates: RefCell<Aggregates>,
+}
+
+#[derive(Default)]
+struct Aggregates {
+    calls: Vec<Named>,
+    columns: HashMap<Expr, Column>,
     /// Those in keys and in the arguments of aggregates.
     subqueries: Vec<Subquery>,
 }
@@ -63,23 +72,29 @@ impl Grouping {
 
     /// Sets aside the aggregate calls in `value`, and returns what is left of it.
     pub fn add_aggregates(
-        &mut self,
+        &self,
         planner: &Planner,
         value: Typed,
         subqueries: Vec<Subquery>,
     ) -> Result<Typed> {
-        self.subqueries.extend(subqueries);
+        let Aggregates { calls, columns, subqueries: all } = &mut *self.aggregates.borrow_mut();
+        all.extend(subqueries);
         let rest = value.expr.transform_up(|node| {
             let Expr::AggregateFunction(call) = &node else { return Ok(Transformed::no(node)) };
-            let known = self.aggregates.iter().find(|(known, _)| *known == node);
-            let column = known.map(|(_, column)| column.clone()).unwrap_or_else(|| {
+            let column = columns.entry(node.clone()).or_insert_with(|| {
                 let column = planner.fresh_column(call.func.name());
-                self.aggregates.push((node.clone(), column.clone()));
+                calls.push((node.clone(), column.clone()));
                 column
             });
-            Ok(Transformed::yes(column.into()))
+            Ok(Transformed::yes(column.clone().into()))
         })?;
         Ok(Typed::new(rest.data, value.ty))
+    }
+
+    /// Whether `column` is a key or an aggregate of these groups.
+    pub fn has_column(&self, column: &Column) -> bool {
+        self.keys.iter().any(|key| key.column == *column)
+            || self.aggregates.borrow().calls.iter().any(|(_, result)| result == column)
     }
 
     /// The keys that are in some set, in the order of the bits of DataFusion's id.
@@ -118,8 +133,9 @@ impl Grouping {
         sized(planner, self.bits(&(0..self.keys.len()).collect::<Vec<_>>()))
     }
 
-    fn plan(mut self, planner: &Planner, input: Plan) -> Result<Plan> {
-        let input = planner.attach_subqueries(input, std::mem::take(&mut self.subqueries))?;
+    fn plan(self, planner: &Planner, input: Plan) -> Result<Plan> {
+        let Aggregates { mut calls, subqueries, .. } = self.aggregates.take();
+        let input = planner.attach_subqueries(input, subqueries)?;
         let in_sets = self.keys_in_sets();
         let (mut computed, mut absent) = (Vec::new(), Vec::new());
         for (index, Key { value, column }) in self.keys.iter().enumerate() {
@@ -130,21 +146,15 @@ impl Grouping {
             }
         }
         let mut keys: Vec<Expr> = computed.iter().map(|(_, key)| key.clone().into()).collect();
-        if keys.is_empty() && self.aggregates.is_empty() {
-            self.aggregates.push((count_all().unalias(), planner.fresh_column("count")));
+        if keys.is_empty() && calls.is_empty() {
+            calls.push((count_all().unalias(), planner.fresh_column("count")));
         }
-        match &self.sets {
-            Some(sets) if in_sets.is_empty() && sets.len() > 1 => {
-                bail!(Invalid, "every grouping set is empty")
-            }
-            Some(sets) if !in_sets.is_empty() => {
-                let column = |&key: &usize| Expr::from(self.keys[key].column.clone());
-                let sets = sets.iter().map(|set| set.iter().map(column).collect()).collect();
-                keys = vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets))];
-            }
-            _ => {}
+        if let Some(sets) = self.sets.as_ref().filter(|_| !in_sets.is_empty()) {
+            let column = |&key: &usize| Expr::from(self.keys[key].column.clone());
+            let sets = sets.iter().map(|set| set.iter().map(column).collect()).collect();
+            keys = vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets))];
         }
-        let grouped = plan::aggregate(plan::extend(input, computed)?, keys, self.aggregates)?;
+        let grouped = plan::aggregate(plan::extend(input, computed)?, keys, calls)?;
         if in_sets.is_empty() {
             return plan::extend(grouped, absent);
         }
@@ -177,8 +187,7 @@ impl Binder<'_> {
             key_kinds: Vec::new(),
             sets: None,
             set_id: self.planner.fresh_column("set"),
-            aggregates: Vec::new(),
-            subqueries: Vec::new(),
+            aggregates: RefCell::default(),
         };
         if let Some(group_by) = group_by {
             let mut bind_keys = |exprs: &[ast::Expr]| -> Result<Vec<usize>> {
@@ -192,7 +201,16 @@ impl Binder<'_> {
                 }
                 ast::Grouping::Cube => Some(subsets(&keys)?),
                 ast::Grouping::Sets(sets) => {
-                    Some(sets.iter().map(|set| bind_keys(set)).collect::<Result<_>>()?)
+                    let bound = sets.iter().map(|set| bind_keys(set));
+                    let bound = bound.collect::<Result<Vec<_>>>()?;
+                    let mut members = sets.iter().flatten().zip(bound.iter().flatten());
+                    if let Some((expr, _)) = members.find(|(_, key)| !keys.contains(key))
+                        && !keys.is_empty()
+                    {
+                        let error = error!(Invalid, "a grouping set has a key that GROUP BY lacks");
+                        return Err(error.at(expr.position));
+                    }
+                    Some(bound)
                 }
             };
             if let Some(mut sets) = sets {
@@ -203,6 +221,9 @@ impl Binder<'_> {
                     set.sort_unstable();
                     set.dedup();
                 }
+                // Hive gives the rows of a repeated set once.
+                let mut seen = HashSet::new();
+                sets.retain(|set| seen.insert(set.clone()));
                 grouping.sets = Some(sets);
             }
         }
@@ -222,7 +243,7 @@ impl Binder<'_> {
         let position = if by_position { position_alias(expr, items.len())? } else { None };
         let expr = position.map_or(expr, |index| &items[index].expr);
         let (value, subqueries) = self.before_grouping(Clause::GroupBy, |binder| binder.bind(expr));
-        grouping.subqueries.extend(subqueries);
+        grouping.aggregates.get_mut().subqueries.extend(subqueries);
         if !matches!(expr.kind, ExprKind::Name(_)) {
             grouping.key_kinds.push(discriminant(&expr.kind));
         }

@@ -64,7 +64,7 @@ pub(crate) struct Binder<'a> {
     planner: Planner<'a>,
     scope: &'a Scope,
     clause: Clause,
-    /// The select list, whose names HAVING and QUALIFY may use when the scope lacks them.
+    /// The select list, whose names HAVING, QUALIFY and windows may use when the scope lacks them.
     aliases: Scope,
     /// The select list's columns, whose names come first in ORDER BY.
     selected: Scope,

@@ -17,9 +17,9 @@ use crate::scope::{Scope, ScopeColumn};
 
 /// The columns of the query around a subquery.
 pub(crate) struct Outer<'a> {
-    scope: &'a Scope,
-    groups: Option<&'a Grouping>,
-    around: Option<&'a Outer<'a>>,
+    pub(super) scope: &'a Scope,
+    pub(super) groups: Option<&'a Grouping>,
+    pub(super) around: Option<&'a Outer<'a>>,
 }
 
 /// The parts of `a.b.c`, and where it starts.
@@ -39,10 +39,20 @@ pub(super) fn dotted_name(mut expr: &ast::Expr) -> Option<(Vec<&str>, skep_model
 fn find<'s, 'p>(
     scope: &'s Scope,
     parts: &'p [&'p str],
+    groups: Option<&Grouping>,
 ) -> Result<Option<(&'s ScopeColumn, &'p [&'p str])>> {
     // As in Hive, `a.b` is column b of table a before it is field b of column a.
     for qualifiers in [1, 0, 2].into_iter().filter(|&count| count < parts.len()) {
-        if let Some(column) = scope.find(&parts[..qualifiers], parts[qualifiers])? {
+        let (qualifier, name) = (&parts[..qualifiers], parts[qualifiers]);
+        // A name is not ambiguous after grouping if just one of its columns is a key.
+        let found = scope.find(qualifier, name).or_else(|ambiguous| {
+            let is_key = |c: &&ScopeColumn| groups.is_some_and(|g| g.key(&c.value).is_some());
+            match scope.named(qualifier, name).filter(is_key).collect::<Vec<_>>()[..] {
+                [key] => Ok(Some(key)),
+                _ => Err(ambiguous),
+            }
+        });
+        if let Some(column) = found? {
             return Ok(Some((column, &parts[qualifiers + 1..])));
         }
     }
@@ -64,12 +74,21 @@ fn read(column: &ScopeColumn, names: &[&str], groups: Option<&Grouping>) -> Resu
     Err(error!(Invalid, "column '{}' is neither in GROUP BY nor in an aggregate", column.name))
 }
 
+/// A value of an outer query, as a subquery refers to it.
+pub(super) fn from_outside(value: Typed) -> Result<Typed> {
+    let field = Arc::new(Field::new("outer", value.ty.to_arrow(), true));
+    let expr = plan::replace(value.expr, |part| {
+        Some(Expr::OuterReferenceColumn(field.clone(), part.try_as_col()?.clone()))
+    })?;
+    Ok(Typed::new(expr, value.ty))
+}
+
 impl Planner<'_> {
     /// Whether `column` belongs to a query around the one being planned.
     pub fn is_outer(&self, column: &Column) -> bool {
-        std::iter::successors(self.outer, |outer| outer.around).any(|outer| {
-            let mut visible = outer.scope.columns.iter().map(|c| read(c, &[], outer.groups));
-            visible.any(|value| value.is_ok_and(|value| value.expr.try_as_col() == Some(column)))
+        std::iter::successors(self.outer, |outer| outer.around).any(|outer| match outer.groups {
+            Some(groups) => groups.has_column(column),
+            None => outer.scope.columns.iter().any(|c| c.value.expr.try_as_col() == Some(column)),
         })
     }
 }
@@ -88,7 +107,7 @@ impl Binder<'_> {
             Some(column) => fields(column.value.clone(), &parts[1..]).map(Some),
             None => Ok(None),
         };
-        let own = find(self.scope, parts);
+        let own = find(self.scope, parts, self.groups());
         let is_qualified = matches!(own, Ok(Some((_, rest))) if rest.len() + 1 < parts.len());
         if self.clause == Clause::OrderBy
             && !is_qualified
@@ -100,7 +119,7 @@ impl Binder<'_> {
             found.map(|(column, names)| read(column, names, self.groups())).transpose()
         });
         if !matches!(own, Ok(Some(_)))
-            && self.clause != Clause::AggregateArgument
+            && self.sees_aliases()
             && let Ok(Some(value)) = alias(&self.aliases)
         {
             return Ok(value);
@@ -117,15 +136,18 @@ impl Binder<'_> {
         })
     }
 
+    fn sees_aliases(&self) -> bool {
+        match self.clause {
+            Clause::Select => self.is_in_window(),
+            clause => clause.follows_grouping(),
+        }
+    }
+
     fn outer_name(&self, parts: &[&str]) -> Result<Option<Typed>> {
         for outer in std::iter::successors(self.planner.outer, |outer| outer.around) {
-            if let Some((column, names)) = find(outer.scope, parts)? {
-                let whole = read(column, &[], outer.groups)?;
-                let field = Arc::new(Field::new(&column.name, whole.ty.to_arrow(), true));
-                let expr = plan::replace(whole.expr, |part| {
-                    Some(Expr::OuterReferenceColumn(field.clone(), part.try_as_col()?.clone()))
-                })?;
-                return fields(Typed::new(expr, whole.ty), names).map(Some);
+            if let Some((column, names)) = find(outer.scope, parts, outer.groups)? {
+                let whole = from_outside(read(column, &[], outer.groups)?)?;
+                return fields(whole, names).map(Some);
             }
         }
         Ok(None)

@@ -8,7 +8,6 @@ use skep_syntax::ast::{self, BinaryOp, ExprKind, Literal};
 use super::name::dotted_name;
 use super::{Binder, Clause};
 use crate::analyzer::Planner;
-
 use crate::query::Placement;
 use crate::subquery::{Subquery, Test};
 
@@ -135,6 +134,7 @@ impl Binder<'_> {
             BinaryOp::BitXor => ArithmeticOp::BitXor,
             _ => {
                 let Some(op) = comparison(op) else { bail!(Internal, "unknown operator {op:?}") };
+                self.planner.check_comparable(&left, &right)?;
                 return skep_expr::compare(op, left, right, context);
             }
         };

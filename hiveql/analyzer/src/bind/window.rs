@@ -11,6 +11,7 @@ use skep_syntax::ast::{self, FrameBound};
 
 use super::{Binder, Clause};
 use crate::plan::{self, Named, Plan};
+use crate::scope::check_unique;
 
 /// The keys that window calls must share to run in one operator.
 #[derive(Clone, PartialEq)]
@@ -29,8 +30,13 @@ pub(super) struct Windows<'a> {
 }
 
 impl<'a> Binder<'a> {
-    pub fn define_windows(&mut self, named: &'a [(ast::Ident, ast::WindowSpec)]) {
+    pub fn define_windows(&mut self, named: &'a [(ast::Ident, ast::WindowSpec)]) -> Result<()> {
         self.windows.named = named;
+        check_unique("window", named.iter().map(|(name, _)| name))
+    }
+
+    pub(super) fn is_in_window(&self) -> bool {
+        self.windows.around.is_some()
     }
 
     /// Hive lets `lag` and `lead` go without OVER in the arguments of a call that has one.
@@ -148,7 +154,7 @@ impl<'a> Binder<'a> {
         }
         let mut order = Vec::new();
         for item in &window.order_by {
-            let key = self.bind(&item.expr)?.folded();
+            let key = skep_expr::grouping_key(self.bind(&item.expr)?).folded();
             if key.as_literal().is_none() && key.ty != HiveType::Void {
                 order.push((key, self.direction(item)));
             }

@@ -5,9 +5,12 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, JoinType};
-use datafusion::logical_expr::{Aggregate, Expr, Join, LogicalPlan, Unnest};
+use datafusion::functions_window::row_number::row_number_udwf;
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::{Aggregate, Expr, Join, Limit, LogicalPlan, Unnest, cast, lit};
 use skep_model::{Result, bail};
 
 use super::correlation::{Correlation, Uncorrelated, calls, unsorted};
@@ -122,14 +125,33 @@ impl Domain<'_> {
             }
             LogicalPlan::Aggregate(aggregate) => self.push_into_aggregate(aggregate),
             LogicalPlan::Join(join) => self.push_into_join(join),
-            LogicalPlan::Limit(_) => bail!(Unsupported, "LIMIT in a correlated subquery"),
-            _ => bail!(Unsupported, "TRANSFORM in a correlated subquery"),
+            LogicalPlan::Limit(limit) => self.push_into_limit(limit),
+            _ => bail!(Unsupported, "TRANSFORM is not supported in a correlated subquery"),
         }
+    }
+
+    /// Numbers the rows of each outer value, and keeps those that LIMIT would.
+    fn push_into_limit(&self, limit: &Limit) -> Result<Carrying> {
+        let (input, carried) = self.push_into(&limit.input)?;
+        let order = match limit.input.as_ref() {
+            LogicalPlan::Sort(sort) => sort.expr.clone(),
+            _ => vec![],
+        };
+        let mut call = WindowFunction::new(row_number_udwf(), vec![]);
+        (call.params.partition_by, call.params.order_by) = (carried.clone(), order);
+        let number = self.correlation.planner.fresh_column("number");
+        let kept = plan::columns(&input);
+        let numbered = plan::window(input, vec![(call.into(), number.clone())])?;
+        let skipped = limit.skip.as_deref().cloned().unwrap_or(lit(0_i64));
+        let place = cast(number.into(), DataType::Int64) - skipped;
+        let mut bounds = vec![place.clone().gt(lit(0_i64))];
+        bounds.extend(limit.fetch.as_deref().map(|count| place.lt_eq(count.clone())));
+        Ok((plan::select(plan::filter(numbered, bounds)?, kept)?, carried))
     }
 
     fn push_into_aggregate(&self, aggregate: &Aggregate) -> Result<Carrying> {
         if aggregate.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) {
-            bail!(Unsupported, "grouping sets in a correlated subquery");
+            bail!(Unsupported, "grouping sets are not supported in a correlated subquery");
         }
         let (input, carried) = self.push_into(&aggregate.input)?;
         let calls = calls(&self.substitute_all(&aggregate.aggr_expr, &carried)?);
@@ -150,7 +172,7 @@ impl Domain<'_> {
 
     fn push_into_join(&self, join: &Join) -> Result<Carrying> {
         if join.join_type == JoinType::Full {
-            bail!(Unsupported, "a FULL JOIN that refers to an outer query");
+            bail!(Unsupported, "a FULL JOIN cannot refer to an outer query");
         }
         let keeps_right = join.join_type == JoinType::Right;
         let (kept, other) =

@@ -12,7 +12,7 @@ use datafusion::common::{Column, JoinType, Spans};
 use datafusion::functions_aggregate::count::{count, count_all};
 use datafusion::functions_aggregate::first_last::first_value;
 use datafusion::logical_expr::utils::{split_binary, split_conjunction_owned};
-use datafusion::logical_expr::{Expr, Operator, lit, when};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, lit, when};
 use skep_expr::{CompareOp, Typed};
 use skep_model::{HiveType, Position, Result, bail};
 
@@ -35,6 +35,9 @@ pub(crate) struct Subquery {
     plan: Plan,
     /// What it selects.
     values: Vec<Typed>,
+    /// Each operand of a comparison and its selected value, before they were converted. Hive looks
+    /// for NULLs in these, so text that is not a number is just unequal to every number.
+    unconverted: Vec<(Expr, Expr)>,
     /// The column that expressions expect its value in.
     result: Column,
     position: Position,
@@ -53,7 +56,14 @@ impl Subquery {
         rows: Rows,
         position: Position,
     ) -> Result<(Typed, Option<Self>)> {
-        let (plan, mut values) = (rows.plan, rows.scope.values().collect::<Vec<_>>());
+        let (mut plan, mut values) = (rows.plan, rows.scope.values().collect::<Vec<_>>());
+        // Whether there is a row does not depend on how many are kept.
+        if let (Test::Exists, LogicalPlan::Limit(limit)) = (&test, plan.as_ref())
+            && limit.skip.is_none()
+            && limit.fetch.as_deref() != Some(&lit(0_i64))
+        {
+            plan = limit.input.clone();
+        }
         let expected = match &test {
             Test::Exists => values.len(),
             Test::Scalar => 1,
@@ -62,18 +72,20 @@ impl Subquery {
         if values.len() != expected {
             bail!(Invalid, "the subquery must select {expected} column(s), not {}", values.len());
         }
+        let mut unconverted = Vec::new();
         if let Test::Any(op, operands) = &mut test {
             if operands.len() > 1 && *op != CompareOp::Eq {
                 bail!(Unsupported, "several columns can be compared with a subquery only by IN");
             }
             for (operand, value) in operands.iter_mut().zip(&mut values) {
+                unconverted.push((operand.expr.clone(), value.expr.clone()));
                 (*operand, *value) =
                     skep_expr::comparable(operand.clone(), value.clone(), planner.context)?;
             }
         }
         let ty = if let Test::Scalar = test { values[0].ty.clone() } else { HiveType::Boolean };
         let result = planner.fresh_column("subquery");
-        let subquery = Self { test, plan, values, result: result.clone(), position };
+        let subquery = Self { test, plan, values, unconverted, result: result.clone(), position };
         if outer_columns(&subquery.plan)?.is_empty() {
             let single_row = match subquery.test {
                 Test::Scalar => Some(subquery.only_value(planner)?),
@@ -272,14 +284,13 @@ impl Planner<'_> {
 
     /// Whether the comparison is NULL for some row of the subquery.
     fn any_unknown(&self, input: Plan, subquery: &Subquery) -> Result<(Plan, Expr)> {
-        let Test::Any(_, operands) = &subquery.test else { bail!(Internal, "not a comparison") };
-        let ([operand], [value]) = (&operands[..], &subquery.values[..]) else {
-            let all_equal = plan::chain(Operator::And, subquery.equalities()).unwrap_or_default();
+        let [(operand, value)] = &subquery.unconverted[..] else {
+            let all_equal = skep_expr::balanced(Operator::And, subquery.equalities());
             return self.mark(input, &subquery.plan, vec![all_equal.is_null()]);
         };
         let (plan, [rows, known]) =
-            self.summarize(input, subquery, [count_all().unalias(), count(value.expr.clone())])?;
-        let has_null = operand.expr.clone().is_null().or(known.lt(rows.clone()));
+            self.summarize(input, subquery, [count_all().unalias(), count(value.clone())])?;
+        let has_null = operand.clone().is_null().or(known.lt(rows.clone()));
         Ok((plan, rows.gt(lit(0_i64)).and(has_null)))
     }
 

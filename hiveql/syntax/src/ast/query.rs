@@ -194,6 +194,11 @@ pub enum Sample {
         keys: Vec<Expr>,
     },
     Rows(u64),
+    Size(SampleSize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SampleSize {
     Percent(f64),
     Bytes(u64),
 }

@@ -22,6 +22,10 @@ pub enum Statement {
         options: Vec<String>,
         statement: Box<Statement>,
     },
+    /// `PREPARE name FROM query`, with the text of the query.
+    Prepare(Ident, String),
+    /// `EXECUTE name USING constants`, which [`parse_prepared`](crate::parse_prepared) puts in.
+    Execute(Ident, Vec<Expr>),
     Use(Ident),
     /// `SET key=value`. Under [`Quoting::Hive`](skep_model::Quoting) both are raw text, trimmed.
     /// `SET key TO 'value'` is read as PostgreSQL reads it.

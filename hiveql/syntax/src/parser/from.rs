@@ -8,7 +8,7 @@ use super::expr::{binary, chain, node};
 use super::query::{ascending, plain_query, plain_select};
 use crate::ast::{
     BinaryOp, Expr, ExprKind, FromClause, Ident, Join, JoinConstraint, JoinKind, LateralView,
-    QueryBody, Sample, SelectItem, Source, SourceKind, TableAlias,
+    QueryBody, Sample, SampleSize, SelectItem, Source, SourceKind, TableAlias,
 };
 use crate::lexer::Kind;
 
@@ -115,7 +115,7 @@ impl Parser<'_> {
                 if !(0.0..=100.0).contains(&percent) {
                     return Err(error!(Invalid, "a sample cannot exceed 100 percent").at(position));
                 }
-                return Ok(Sample::Percent(percent));
+                return Ok(Sample::Size(SampleSize::Percent(percent)));
             }
             if parser.peek().kind == Kind::Number {
                 let rows = parser.number()?;
@@ -125,7 +125,7 @@ impl Parser<'_> {
             let bytes = byte_count(parser.peek().text);
             let bytes = bytes.ok_or_else(|| parser.expected("a sample's size"))?;
             parser.advance();
-            Ok(Sample::Bytes(bytes))
+            Ok(Sample::Size(SampleSize::Bytes(bytes)))
         })
     }
 

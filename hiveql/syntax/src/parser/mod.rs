@@ -21,7 +21,7 @@ use std::str::FromStr;
 
 use skep_model::{Error, Position, Properties, Quoting, Result, bail, error};
 
-use crate::ast::{Ident, ObjectName, Written};
+use crate::ast::{Expr, Ident, ObjectName, Written};
 use crate::lexer::{Kind, Lexer, Token, standard_string};
 use crate::quote::unescape;
 use crate::{MAX_DEPTH, MAX_STATEMENT_BYTES};
@@ -37,6 +37,8 @@ pub struct Parser<'a> {
     tokens: Vec<Token<'a>>,
     /// For each token, whether it is a parenthesis that opens a query.
     opens_query: Vec<bool>,
+    /// What stands in for the parameters.
+    pub(crate) arguments: &'a [Expr],
     state: State,
 }
 
@@ -80,7 +82,7 @@ impl<'a> Parser<'a> {
         }
         tokens.push(lexer.end_token());
         let opens_query = query::find_subqueries(&tokens);
-        Ok(Self { text, quoting, tokens, opens_query, state: State::default() })
+        Ok(Self { text, quoting, tokens, opens_query, arguments: &[], state: State::default() })
     }
 
     /// Goes back to the first token.

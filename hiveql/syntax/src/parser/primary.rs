@@ -64,7 +64,8 @@ impl Parser<'_> {
         let token = self.peek();
         let position = token.position;
         let kind = if token.kind == Kind::Placeholder {
-            ExprKind::Parameter(self.parameter()?)
+            let index = self.parameter()?;
+            self.arguments.get(index).map_or(ExprKind::Parameter(index), |given| given.kind.clone())
         } else if self.at_subquery() {
             ExprKind::Subquery(self.subquery()?)
         } else if token.is("(") {

@@ -1,6 +1,8 @@
 //! Queries: WITH, SELECT, VALUES, set operations and the clauses that order and limit them.
 
-use skep_model::{Column, HiveType, Position, Result};
+use std::collections::HashSet;
+
+use skep_model::{Column, HiveType, Position, Result, error};
 
 use super::expr::{Precedence, node};
 use super::{Parser, keywords};
@@ -238,8 +240,12 @@ impl Parser<'_> {
         let record_writer = self.after("recordwriter", Self::string)?;
         self.expect("using")?;
         let command = self.string()?;
+        let mut names = HashSet::new();
         let column = |parser: &mut Self| {
-            let name = parser.identifier()?.name;
+            let Ident { name, position } = parser.identifier()?;
+            if !names.insert(name.clone()) {
+                return Err(error!(Invalid, "column '{name}' is defined twice").at(position));
+            }
             let ty = if parser.at_type() { parser.data_type()? } else { HiveType::String };
             Ok(Column { name, ty, comment: parser.comment()? })
         };
@@ -258,8 +264,9 @@ impl Parser<'_> {
     }
 
     fn at_type(&self) -> bool {
-        keywords::is_bare_alias(&self.peek(), &self.look(1))
-            && !self.peek().is_any(&["row", "recordreader"])
+        self.at("map <")
+            || (keywords::is_bare_alias(&self.peek(), &self.look(1))
+                && !self.peek().is_any(&["row", "recordreader"]))
     }
 
     fn select_clauses(&mut self, select: &mut Select) -> Result<()> {
@@ -366,10 +373,15 @@ impl Parser<'_> {
         let mut query = plain_query(body, position);
         query.order_by = self.after("order by", Self::order_items)?.unwrap_or_default();
         if self.peek().is_any(&["cluster", "distribute", "sort"]) {
-            if !query.order_by.is_empty() && !self.at("distribute") {
-                return Err(self.syntax_error("ORDER BY cannot be used with SORT BY or CLUSTER BY"));
+            if !query.order_by.is_empty() {
+                let other = self.peek().text.to_uppercase();
+                return Err(self.syntax_error(&format!("ORDER BY cannot be used with {other} BY")));
             }
             (query.distribute_by, query.sort_by) = self.partitioning()?;
+            if self.peek().is_any(&["cluster", "distribute", "sort"]) {
+                let message = "a query takes CLUSTER BY alone, or DISTRIBUTE BY and then SORT BY";
+                return Err(self.syntax_error(message));
+            }
         }
         // Older versions of Hive put WINDOW after the sort.
         if let QueryBody::Select(select) = &mut query.body {

@@ -2,9 +2,10 @@
 
 use skep_model::{Result, error};
 
+use super::expr::node;
 use super::{Parser, keywords};
 use crate::Parsed;
-use crate::ast::{Ddl, Import, Msck, ObjectKind, Statement};
+use crate::ast::{Ddl, ExprKind, Import, Msck, ObjectKind, Statement};
 
 /// Hive's statements that Skep does not have.
 const UNSUPPORTED: &[&str] = &[
@@ -15,8 +16,6 @@ const UNSUPPORTED: &[&str] = &[
     "repl",
     "abort",
     "kill query",
-    "prepare",
-    "execute",
     "compile",
     "disable workload",
     "enable workload",
@@ -75,6 +74,8 @@ impl Parser<'_> {
         let statement = match self.command()? {
             Some(command) => command,
             None if self.eat("explain") => self.explain()?,
+            None if self.eat("prepare") => self.prepare()?,
+            None if self.eat("execute") => self.execute()?,
             None => self.sql_statement()?,
         };
         self.expect_end()?;
@@ -84,6 +85,26 @@ impl Parser<'_> {
         }
         let super::State { tables, parameter_count, .. } = self.state;
         Ok(Parsed { statement, tables, parameter_count })
+    }
+
+    fn prepare(&mut self) -> Result<Statement> {
+        let name = self.identifier()?;
+        self.expect("from")?;
+        let start = self.peek().offset;
+        self.query_or_write()?;
+        self.state.parameter_count = 0;
+        Ok(Statement::Prepare(name, self.text[start..].into()))
+    }
+
+    fn execute(&mut self) -> Result<Statement> {
+        let constant = |parser: &mut Self| {
+            let (position, is_negative) = (parser.position(), parser.eat("-"));
+            let value = parser.literal()?.ok_or_else(|| parser.expected("a constant"))?;
+            Ok(if is_negative { node(ExprKind::Negate(Box::new(value)), position) } else { value })
+        };
+        let name = self.identifier()?;
+        let arguments = self.after("using", |parser| parser.list(constant))?;
+        Ok(Statement::Execute(name, arguments.unwrap_or_default()))
     }
 
     fn explain(&mut self) -> Result<Statement> {
