@@ -231,7 +231,7 @@ impl Planner<'_> {
                 false => Ok(term.clone()),
             }
         });
-        Ok(plan::chain(Operator::And, terms.collect::<Result<_>>()?).unwrap_or(lit(true)))
+        Ok(skep_expr::balanced(Operator::And, terms.collect::<Result<_>>()?))
     }
 
     fn merge_inserts(&self, destination: &Destination, merge: &ast::Merge) -> Result<Option<Rows>> {
