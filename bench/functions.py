@@ -60,7 +60,7 @@ CALLS += [
     ("case", "sum(CASE WHEN score < 0 THEN amount WHEN user_id < 9999 THEN 1 ELSE 0 END)", None),
     (
         "in",
-        "count(if(user_id IN (1, 22, 333, 4444, 55555) OR channel IN ('a', 'b', 'c', 'web'), 1, NULL))",
+        "count(if(user_id IN (1, 22, 333, 4444, 55555) OR channel IN ('a', 'b', 'web'), 1, NULL))",
         None,
     ),
 ]

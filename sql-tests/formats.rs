@@ -46,8 +46,7 @@ struct Layout {
 fn layouts() -> Vec<Layout> {
     let layout = |name, clauses: &str, holds| Layout { name, clauses: clauses.into(), holds };
     let serde = |class| format!("ROW FORMAT SERDE 'org.apache.hadoop.hive.serde2.{class}'");
-    let (all, no_union): (fn(&str) -> bool, fn(&str) -> bool) =
-        (|_| true, |ty| !ty.starts_with("union"));
+    let [all, no_union]: [fn(&str) -> bool; 2] = [|_| true, |ty| !ty.starts_with("union")];
     let chinese =
         serde("lazy.LazySimpleSerDe") + " WITH SERDEPROPERTIES ('serialization.encoding'='GBK')";
     vec![

@@ -198,7 +198,7 @@ impl Context {
     pub async fn planned(&self, plan: LogicalPlan) -> Result<skep_planner::Planned> {
         transform::authorize(self, &plan)?;
         scan::load_statistics(&plan).await?;
-        let planned = self.engine().optimizer().plan(plan, &self.query).await?;
+        let planned = self.engine().optimizer().plan(plan, self).await?;
         self.monitor.watch(&planned.plan);
         Ok(planned)
     }

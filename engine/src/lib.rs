@@ -19,6 +19,7 @@
 //! use only what this file exports.
 
 mod access;
+mod codec;
 mod config;
 mod context;
 mod ddl;

@@ -14,6 +14,9 @@ use skep_model::{QueryContext, Result};
 use skep_operators::Plan;
 use skep_planner::{Host, Planned, Rewrites};
 
+use crate::codec::PlanCodec;
+use crate::context::Context;
+
 /// Built once, and shared by all statements. Plans carry their functions, so it has none.
 pub(crate) struct Optimizer {
     parallel: SessionState,
@@ -29,7 +32,12 @@ fn rewrites(query: &QueryContext) -> Rewrites {
         derived_filters: query.flag("skep.optimize.derived.filters", true),
         shared_subqueries: query.flag("skep.optimize.shared.subqueries", true),
         window_top: query.flag("skep.optimize.window.top", true),
+        for_cluster: plans_for_cluster(query),
     }
+}
+
+pub(crate) fn plans_for_cluster(query: &QueryContext) -> bool {
+    query.flag("skep.plan.cluster", false)
 }
 
 impl Optimizer {
@@ -50,13 +58,16 @@ impl Optimizer {
     }
 
     /// The plan's tables have their statistics loaded.
-    pub async fn plan(&self, mut plan: LogicalPlan, query: &QueryContext) -> Result<Planned> {
+    pub async fn plan(&self, mut plan: LogicalPlan, context: &Context) -> Result<Planned> {
         if !self.logical_rules.rules.is_empty() {
             plan = self.logical_rules.optimize(plan, &self.parallel, |_, _| {})?;
         }
-        let mut planned = skep_planner::plan(&plan, rewrites(query), self).await?;
+        let mut planned = skep_planner::plan(&plan, rewrites(&context.query), context).await?;
         for rule in &self.physical_rules {
             planned.plan = rule.optimize(planned.plan, self.parallel.config_options())?;
+        }
+        if plans_for_cluster(&context.query) {
+            planned.plan = context.dispatch(planned.plan)?.0;
         }
         Ok(planned)
     }
@@ -76,13 +87,19 @@ impl Optimizer {
     }
 }
 
-impl Host for Optimizer {
+impl Host for Context {
     fn threads(&self) -> usize {
-        self.parallel.config().target_partitions()
+        self.session(true).config().target_partitions()
     }
 
     fn session(&self, is_parallel: bool) -> &dyn Session {
-        if is_parallel { &self.parallel } else { &self.serial }
+        let optimizer = self.engine().optimizer();
+        if is_parallel { &optimizer.parallel } else { &optimizer.serial }
+    }
+
+    fn dispatch(&self, plan: Plan) -> datafusion::common::Result<(Plan, Arc<TaskContext>)> {
+        let context = self.task_context();
+        Ok((PlanCodec(self.engine().clone()).round_trip(plan, &context)?, context))
     }
 
     fn plan_custom(

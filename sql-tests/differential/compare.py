@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs generated expressions on Hive 2.3 and on Skep, and lists those whose answers differ.
 
-compare.py --reference ../shared/tools/reference --skep target/release/skep [--count 5000] [--seed 1]
+compare.py --reference ../shared/tools/reference --skep target/release/skep [--count 5000]
 """
 
 import argparse
@@ -91,7 +91,9 @@ def describe(
         return f"{expression}\n    fails in Skep"
     row = next(row for row in range(ROWS) if hive[row] != skep[row])
     words = set("".join(c if c.isalnum() else " " for c in expression).split())
-    inputs = {name: value for (name, *_), value in zip(COLUMNS, rows[row]) if name in words}
+    inputs = {
+        name: value for (name, *_), value in zip(COLUMNS, rows[row], strict=True) if name in words
+    }
     return f"{expression}\n    {inputs}: Hive {hive[row]!r}, Skep {skep[row]!r}"
 
 

@@ -255,7 +255,7 @@ class Generator:
         """Each column holds all of its values and a NULL, in an order of its own."""
         columns = []
         for *_, values in COLUMNS:
-            column = ((values.split("|") + [NULL]) * count)[:count]
+            column = (([*values.split("|"), NULL]) * count)[:count]
             self.random.shuffle(column)
             columns.append(column)
         return [list(row) for row in zip(*columns, strict=True)]

@@ -1,4 +1,5 @@
-//! Random queries give the same rows whichever of the optimizer's rewrites are on.
+//! Random queries give the same rows whichever of the optimizer's rewrites are on, and in their
+//! plans' cluster form.
 //!
 //! `QUERY_SEED` and `QUERY_COUNT` widen the search.
 
@@ -65,6 +66,8 @@ async fn rewrites_and_the_cache_leave_answers_alone() {
     let switches = switches(&mut all_on).await;
     assert!(switches.len() >= 3, "{switches:?}");
     let mut all_off = session_without(&server, &switches).await;
+    let mut as_on_cluster = server.hs2().await;
+    as_on_cluster.text("SET skep.plan.cluster=true").await;
     let mut one_off = Vec::new();
     for switch in switches.chunks(1) {
         one_off.push(session_without(&server, switch).await);
@@ -75,6 +78,8 @@ async fn rewrites_and_the_cache_leave_answers_alone() {
         let sql = generator.statement(number % LARGE_EVERY == 0);
         let expected = sorted_rows(&mut all_off, &sql).await;
         assert_eq!(sorted_rows(&mut all_on, &sql).await, expected, "with all on: {sql}");
+        let rows = sorted_rows(&mut as_on_cluster, &sql).await;
+        assert_eq!(rows, expected, "in the cluster form: {sql}");
         let turn = (number + number / LARGE_EVERY) % switches.len();
         let rows = sorted_rows(&mut one_off[turn], &sql).await;
         assert_eq!(rows, expected, "without {}: {sql}", switches[turn]);

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::{DEFAULT_DATABASE, Properties};
 
 /// Which Hive's answers to give where versions differ.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub enum HiveVersion {
     V2,
     V3,

@@ -2,15 +2,17 @@
 //!
 //! - [`ScanSource`] reads files through the [`ColumnCache`], and filters rows before it decodes them.
 //! - [`join`] is a hash join that spills, and that hands its keys to the scans beneath it.
-//! - [`group`] aggregates, and spills. [`window`] computes window functions over sorted rows.
+//! - [`group`] and [`sort`] spill too. [`window`] computes window functions over sorted rows.
 //! - [`SharedPlan`] runs a subquery once for all its readers.
 //! - [`Pool`] is the one memory limit, under which the cache gives way to queries.
+//! - [`codec`] turns the operators into bytes and back.
 //!
-//! The planner puts them into plans, beside DataFusion's sort, limit and unnest. They know Arrow
+//! The planner puts them into plans, beside DataFusion's top-k, limit and unnest. They know Arrow
 //! and DataFusion, and nothing of Hive.
 
 mod batch;
 mod cache;
+pub mod codec;
 mod exec;
 mod filter;
 mod group;
@@ -22,6 +24,7 @@ mod pool;
 mod project;
 mod scan;
 mod shared;
+mod sort;
 mod spill;
 #[cfg(test)]
 mod testing;
@@ -38,5 +41,6 @@ pub use pool::Pool;
 pub use project::project;
 pub use scan::{Caching, Refinement, ScanSource};
 pub use shared::SharedPlan;
+pub use sort::{SortSpec, sort};
 pub use union::union;
-pub use window::{WindowCall, WindowSpec, top_candidates, window};
+pub use window::{Edge, Reduction, WindowCall, WindowSpec, top_candidates, window};

@@ -30,6 +30,11 @@ impl SharedPlan {
         Arc::new(Self { name, plan, readers: AtomicUsize::new(0), rows: Once::default() })
     }
 
+    /// The plan itself, which becomes a copy of its own once it is encoded.
+    pub fn copy(&self) -> Plan {
+        Arc::clone(&self.plan)
+    }
+
     /// Only the first reader has the plan as its input, so that a walk meets the plan once.
     pub fn reader(self: &Arc<Self>) -> Plan {
         let partitions = partition_count(&self.plan);

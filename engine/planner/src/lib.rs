@@ -18,8 +18,11 @@ mod rewrite;
 mod selectivity;
 mod walk;
 
+use std::sync::Arc;
+
 use datafusion::catalog::Session;
 use datafusion::common::{HashMap, Result};
+use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
 use skep_operators::Plan;
 pub use walk::each_node;
@@ -32,6 +35,9 @@ pub struct Rewrites {
     pub derived_filters: bool,
     pub shared_subqueries: bool,
     pub window_top: bool,
+    /// Not a rewrite: partitions then share nothing in memory, and rows reach another only through
+    /// DataFusion's exchanges, where a cluster cuts a plan into stages.
+    pub for_cluster: bool,
 }
 
 /// What the planner needs of the engine.
@@ -40,6 +46,9 @@ pub trait Host: Sync {
 
     /// What tables plan their scans with, for [`Self::threads`] or for one thread.
     fn session(&self, is_parallel: bool) -> &dyn Session;
+
+    /// Readies a plan in its cluster form to run. That form runs its scalar subqueries beforehand.
+    fn dispatch(&self, plan: Plan) -> Result<(Plan, Arc<TaskContext>)>;
 
     /// The operator for a node that the planner does not know. `input` has one partition.
     fn plan_custom(&self, node: &dyn UserDefinedLogicalNode, input: Plan) -> Result<Plan>;

@@ -4,7 +4,7 @@
 //! partitions that pass are listed. The files then go under one `FileScanConfig` for each layout
 //! that they have. A statement lists from its one snapshot, and so keeps its files to the end.
 
-mod caching;
+mod layout;
 mod partition_index;
 mod positions;
 mod prune;
@@ -37,12 +37,13 @@ use skep_formats::{
 use skep_fs::{FileStatus, Location, STORE_URL, Snapshot};
 use skep_metastore::PartitionValues;
 use skep_model::{Column, HiveType, Partition, Properties, Result, StorageFormat, Table, error};
-use skep_operators::ScanSource;
 use skep_syntax::ast::SampleSize;
 use tokio::sync::OnceCell;
 
 use crate::context::Context;
+use crate::optimizer::plans_for_cluster;
 use crate::partitions;
+pub(crate) use layout::Layout;
 pub(crate) use partition_index::PartitionIndexes;
 pub(crate) use positions::{POSITION_COLUMNS, names_positions};
 use statistics::Estimate;
@@ -196,10 +197,12 @@ impl FileTable {
         }
         let mut scans: Vec<Arc<dyn ExecutionPlan>> = Vec::new();
         for directories in layouts {
-            let format = self.format(&directories[0].partition).await?;
-            let footers = self.context.engine().footers();
-            let source = format.source(&self.table.columns, &self.file_constants, footers);
-            let source = Arc::new(ScanSource::new(source, self.caching(&directories)?));
+            let (layout, engine) = (self.layout(&directories).await?, self.context.engine());
+            let (format, mut source) = layout.source(engine)?;
+            if plans_for_cluster(&self.context.query) {
+                source = source.with_layout(layout.to_text());
+            }
+            let (source, footers) = (Arc::new(source), engine.footers());
             let store = self.context.fs().object_store();
             let files = format.live_files(&store, self.files(&directories)?, footers).await?;
             if files.is_empty() {

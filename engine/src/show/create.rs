@@ -150,10 +150,10 @@ fn constraint(Constraint { name, rule, columns, enforced, rely }: &Constraint) -
 }
 
 /// Hive prints these without quotes, which only a plain name can do without.
-fn key_name(name: &String) -> String {
+fn key_name(name: &str) -> String {
     let is_plain =
-        parse_expr(name, Quoting::Hive).is_ok_and(|expr| expr.kind == ExprKind::Name(name.clone()));
-    if is_plain { name.clone() } else { quote_name(name) }
+        parse_expr(name, Quoting::Hive).is_ok_and(|expr| expr.kind == ExprKind::Name(name.into()));
+    if is_plain { name.into() } else { quote_name(name) }
 }
 
 fn layout(table: &Table) -> Vec<String> {
@@ -165,7 +165,7 @@ fn layout(table: &Table) -> Vec<String> {
     if let Some(buckets) = &table.buckets {
         clauses.push(format!(
             "CLUSTERED BY ( \n  {}) ",
-            joined(buckets.columns.iter().map(key_name), ", \n  ")
+            joined(buckets.columns.iter().map(|name| key_name(name)), ", \n  ")
         ));
         if !buckets.sorted_by.is_empty() {
             let keys = (buckets.sorted_by.iter())
@@ -177,7 +177,10 @@ fn layout(table: &Table) -> Vec<String> {
     if let Some(skew) = &table.declared.skew {
         let tuple =
             |row: &Vec<String>| format!("({})", joined(row.iter().map(|v| quote_string(v)), ","));
-        clauses.push(format!("SKEWED BY ({})", joined(skew.columns.iter().map(key_name), ",")));
+        clauses.push(format!(
+            "SKEWED BY ({})",
+            joined(skew.columns.iter().map(|name| key_name(name)), ",")
+        ));
         clauses.push(format!("  ON ({})", joined(skew.values.iter().map(tuple), ",")));
         clauses.extend(skew.stored_as_directories.then(|| "  STORED AS DIRECTORIES".into()));
     }

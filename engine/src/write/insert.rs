@@ -11,7 +11,9 @@ use futures::StreamExt;
 use skep_analyzer::{Analyzed, AnalyzedInsert, Target};
 use skep_expr::Typed;
 use skep_fs::Snapshot;
-use skep_model::{Column, HiveType, Result, Table, TableKind, bail, error};
+use skep_model::{
+    Column, HiveType, HiveVersion, QueryContext, Result, Table, TableKind, bail, error,
+};
 use skep_syntax::ast::{CreateTable, Insert, Query};
 
 use super::directory::{self, Delivery};
@@ -227,7 +229,11 @@ fn arrange(context: &Context, table: &Table, rows: Analyzed) -> Result<LogicalPl
 fn as_java_prints(context: &Context, value: Typed) -> Result<Typed> {
     let word = |word| Typed::string(word).expr;
     Ok(match value.ty {
-        HiveType::Decimal(..) => skep_expr::assign(value, &HiveType::Varchar(64), &context.query)?,
+        HiveType::Decimal(..) => {
+            let unpadded =
+                QueryContext { version: HiveVersion::V2, ..QueryContext::clone(&context.query) };
+            skep_expr::assign(value, &HiveType::String, &unpadded)?
+        }
         HiveType::Boolean => {
             let words =
                 when(value.expr.clone(), word("true")).when(!value.expr, word("false")).end()?;

@@ -11,7 +11,6 @@ use datafusion::physical_expr::expressions::Column as PhysicalColumn;
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 use parking_lot::Mutex;
 use skep_expr::Typed;
@@ -20,6 +19,7 @@ use skep_formats::Format;
 use skep_fs::{FileWriter, Location, ReadLease, Snapshot};
 use skep_metastore::PartitionValues;
 use skep_model::{Buckets, Partition, Result, StorageFormat, Table, bail, error};
+use skep_operators::{SortSpec, sort};
 
 use super::files;
 use super::staged::{Mode, Owner, Staged};
@@ -287,7 +287,7 @@ impl Sink {
             Ok(PhysicalSortExpr::new(column(self.column_index(&key.name)?), options))
         });
         Ok(match LexOrdering::new(keys.collect::<Result<Vec<_>>>()?) {
-            Some(order) => Arc::new(SortExec::new(order, plan).with_preserve_partitioning(true)),
+            Some(keys) => sort(plan, SortSpec { keys, grouped: 0, compacts: true }),
             None => plan,
         })
     }

@@ -2,11 +2,11 @@
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::logical_expr::Expr;
-use skep_expr::{Args, Typed, Udf};
+use skep_expr::{Args, Typed, Udf, udf};
 use skep_model::{HiveType, Result, bail};
 
 // Volatile, so that the optimizer does not move it to rows that the statement never reaches.
-const GUARD: Udf = Udf::new("$guard", guard_kernel).volatile();
+const GUARD: Udf = udf!("$guard", guard_kernel).volatile();
 
 /// `value`, except that a row in which `violated` is true fails the statement.
 pub(crate) fn guard(value: Typed, violated: Expr, message: impl Into<String>) -> Typed {

@@ -207,7 +207,7 @@ pub async fn columns(
                 _ => None,
             });
             let shape = row![code, &type_name(ty), size, NULL, digits, radix(ty), nullable as i32];
-            let notes = row![comment.as_ref(), default, NULL, NULL, NULL, position as i32];
+            let notes = row![comment.as_ref(), default, NULL, NULL, NULL, position];
             let rest = row![if nullable { "YES" } else { "NO" }, NULL, NULL, NULL, NULL, "NO"];
             rows.push([place(&table.name, name), shape, notes, rest].concat());
         }

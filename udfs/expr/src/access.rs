@@ -9,9 +9,9 @@ use arrow::compute::{SortOptions, is_null, nullif, take};
 use arrow::datatypes::{DataType, Int32Type};
 use skep_model::{HiveType, QueryContext, Result, bail, list_field};
 
-use crate::{Args, Typed, Udf, assign, grouping_key, implicitly_convertible};
+use crate::{Args, Typed, Udf, assign, grouping_key, implicitly_convertible, udf};
 
-const MAKE_STRUCT: Udf = Udf::new("make_struct", |args| {
+const MAKE_STRUCT: Udf = udf!("make_struct", |args| {
     let DataType::Struct(fields) = args.result_type() else { bail!(Internal, "not a struct") };
     let columns = (0..args.len()).map(|index| args.array(index)).collect::<Result<_>>()?;
     Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), columns, None, args.rows())?))
@@ -36,7 +36,7 @@ pub fn tuple_fields(value: &Typed) -> Option<Vec<Typed>> {
 
 /// Of a struct, or of each struct in an array.
 pub fn field(value: Typed, name: &str) -> Result<Typed> {
-    const FIELD: Udf = Udf::new("struct_field", |args| {
+    const FIELD: Udf = udf!("struct_field", |args| {
         field_of(args.raw(0), args.primitive::<Int32Type>(1).value(0) as usize)
     });
     let (in_array, record) = match &value.ty {
@@ -69,8 +69,8 @@ fn field_of(array: &ArrayRef, index: usize) -> Result<ArrayRef> {
 
 /// An array's element, counted from 0, or a map's value. NULL if there is none.
 pub fn subscript(value: Typed, index: Typed, ctx: &QueryContext) -> Result<Typed> {
-    const ELEMENT: Udf = Udf::new("array_subscript", element);
-    const VALUE: Udf = Udf::new("map_subscript", map_value);
+    const ELEMENT: Udf = udf!("array_subscript", element);
+    const VALUE: Udf = udf!("map_subscript", map_value);
     match value.ty.clone() {
         HiveType::Array(element) if index.ty.is_integer() || index.ty == HiveType::Void => {
             let index = assign(index, &HiveType::BigInt, ctx)?;

@@ -8,7 +8,7 @@ use arrow::datatypes::{
 use skep_model::{HiveType, QueryContext, Result};
 
 use crate::time::{NANOS_PER_SECOND, split_seconds};
-use crate::{Args, Typed, Udf, assign, decimal};
+use crate::{Args, Typed, Udf, assign, decimal, udf};
 
 /// `hash()` is version 1; `murmur_hash()` is version 2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,8 +19,8 @@ pub enum Bucketing {
 
 /// One INT code for each row of `values`.
 pub fn hash(values: Vec<Typed>, version: Bucketing, ctx: &QueryContext) -> Result<Typed> {
-    const V1: Udf = Udf::new("java_hash", |args| kernel(args, Bucketing::V1));
-    const V2: Udf = Udf::new("murmur_hash", |args| kernel(args, Bucketing::V2));
+    const V1: Udf = udf!("java_hash", |args| kernel(args, Bucketing::V1));
+    const V2: Udf = udf!("murmur_hash", |args| kernel(args, Bucketing::V2));
     let mut args = Vec::with_capacity(2 * values.len());
     for mut value in values {
         if version == Bucketing::V1 {

@@ -34,6 +34,8 @@ pub use coerce::{common_type, comparison_type, implicitly_convertible, unify, un
 pub use compare::{
     CompareOp, between, canonical, comparable, compare, grouping_key, in_list, like, order,
 };
+#[doc(hidden)]
+pub use inventory;
 pub use java_regex::{Groups, JavaRegex};
 pub use literal::{IntervalUnit, interval, number_literal, typed_literal};
 pub use logic::{balanced, case, condition, connect};

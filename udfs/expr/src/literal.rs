@@ -7,7 +7,7 @@ use skep_model::{HiveType, QueryContext, Result, bail, error};
 
 use crate::cast::convert;
 use crate::time::{NANOS_PER_DAY, NANOS_PER_SECOND};
-use crate::{Options, Typed, Udf, parse};
+use crate::{Options, Typed, Udf, parse, udf};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IntervalUnit {
@@ -65,13 +65,13 @@ fn not_null(value: Typed, text: impl std::fmt::Display) -> Result<Typed> {
 
 /// `INTERVAL value unit`. The value is an integer, or text, or for seconds any number.
 pub fn interval(value: Typed, unit: IntervalUnit) -> Result<Typed> {
-    const MONTHS: Udf = Udf::new("interval_of_months", |args| {
+    const MONTHS: Udf = udf!("interval_of_months", |args| {
         let (count, unit) = (args.primitive::<Int32Type>(0), args.primitive::<Int32Type>(1));
         Ok(args.build_primitive::<IntervalYearMonthType>(|row| {
             count.get(row)?.checked_mul(unit.value(row))
         }))
     });
-    const NANOS: Udf = Udf::new("interval_of_nanos", |args| {
+    const NANOS: Udf = udf!("interval_of_nanos", |args| {
         Ok(args.zip::<Decimal128Type, Decimal128Type>(i128::wrapping_mul))
     });
 

@@ -10,7 +10,7 @@ use skep_model::{HiveType, QueryContext, Result, bail};
 use crate::cast::convert;
 use crate::coerce::is_time;
 use crate::compare::{comparison, with_candidates};
-use crate::{CompareOp, Options, Typed, Udf, choose, is_castable, unify};
+use crate::{CompareOp, Options, Typed, Udf, choose, is_castable, udf, unify};
 
 /// A value as the BOOLEAN that WHERE, AND or WHEN needs. A nested one is true unless it is NULL.
 pub fn condition(value: Typed) -> Result<Typed> {
@@ -28,7 +28,7 @@ pub fn condition(value: Typed) -> Result<Typed> {
 /// DataFusion's simplifier turns `a IN (1, 2) AND a IN (3, 4)` into false, though it is NULL where
 /// `a` is. So a second list that could cancel the first is hidden from it.
 pub fn connect(operator: Operator, terms: Vec<Expr>) -> Expr {
-    const OPAQUE: Udf = Udf::new("opaque", |args| Ok(args.raw(0).clone())).strict();
+    const OPAQUE: Udf = udf!("opaque", |args| Ok(args.raw(0).clone())).strict();
     let mut listed: HashMap<&Expr, bool> = HashMap::new();
     let hidden: Vec<_> = (terms.iter())
         .map(|term| {
@@ -82,7 +82,7 @@ pub fn balanced(operator: Operator, mut terms: Vec<Expr>) -> Expr {
 const MOST_EAGER_RESULTS: usize = 12;
 
 /// A CASE that computes all its branches. Takes the tests, their results, and the last result.
-const CHOOSE: Udf = Udf::new("choose", |args| {
+const CHOOSE: Udf = udf!("choose", |args| {
     let branches = args.len() / 2;
     (0..branches).try_rfold(args.raw(2 * branches).clone(), |otherwise, branch| {
         let test = args.array(branch)?;

@@ -1,7 +1,7 @@
 //! A kit for stateless scalar functions: a name and a kernel.
 //!
 //! ```ignore
-//! const REPEAT: Udf = Udf::new("repeat", |args| {
+//! const REPEAT: Udf = udf!("repeat", |args| {
 //!     let (text, times) = (args.text(0), args.primitive::<Int32Type>(1));
 //!     Ok(args.build_text(|row, out| {
 //!         let text = text.get(row)?;
@@ -25,7 +25,8 @@ use arrow::datatypes::{ArrowPrimitiveType, DataType};
 use datafusion::common::{Result as DataFusionResult, ScalarValue, plan_err};
 use datafusion::logical_expr::expr::{ScalarFunction, schema_name_from_exprs};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
+    Volatility,
 };
 use skep_model::{HiveType, Result};
 
@@ -45,8 +46,21 @@ pub struct Udf {
     costly: bool,
 }
 
+/// Makes a [`Udf`] of a name and a kernel, and lists it for [`Udf::restore`].
+#[macro_export]
+macro_rules! udf {
+    ($name:expr, $kernel:expr $(,)?) => {{
+        const LISTED: $crate::Udf = $crate::Udf::unlisted($name, $kernel);
+        $crate::inventory::submit!(LISTED);
+        LISTED
+    }};
+}
+
+inventory::collect!(Udf);
+
 impl Udf {
-    pub const fn new(name: &'static str, kernel: Kernel) -> Self {
+    #[doc(hidden)]
+    pub const fn unlisted(name: &'static str, kernel: Kernel) -> Self {
         Self { name, kernel, volatile: false, strict: false, costly: false }
     }
 
@@ -97,12 +111,32 @@ impl Udf {
     }
 
     fn instance(&self, args: Vec<Expr>, result_type: DataType, takes_void: bool) -> Expr {
+        Expr::ScalarFunction(ScalarFunction::new_udf(self.function(result_type, takes_void), args))
+    }
+
+    fn function(self, result_type: DataType, takes_void: bool) -> Arc<ScalarUDF> {
         let volatility = if self.volatile { Volatility::Volatile } else { Volatility::Immutable };
-        let signature = Signature::any(args.len(), volatility);
-        let signature = if args.is_empty() { Signature::nullary(volatility) } else { signature };
-        let function =
-            ScalarUDF::new_from_impl(Instance { udf: *self, result_type, signature, takes_void });
-        Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(function), args))
+        let signature =
+            Signature::one_of(vec![TypeSignature::VariadicAny, TypeSignature::Nullary], volatility);
+        Arc::new(Instance { udf: self, result_type, signature, takes_void }.into())
+    }
+
+    /// What [`Self::restore`] needs beside the name, if `function` was made by a `Udf`.
+    pub fn describe(function: &ScalarUDF) -> Option<(u8, &DataType)> {
+        let Instance { udf, result_type, takes_void, .. } = function.inner().downcast_ref()?;
+        let traits = [udf.volatile, udf.strict, udf.costly, *takes_void];
+        Some((traits.into_iter().rfold(0, |bits, bit| bits << 1 | u8::from(bit)), result_type))
+    }
+
+    pub fn restore(name: &str, traits: u8, result_type: DataType) -> Option<Arc<ScalarUDF>> {
+        let [volatile, strict, costly, takes_void] = [0, 1, 2, 3].map(|bit| traits >> bit & 1 == 1);
+        let listed = Self::all().find(|udf| udf.name == name)?;
+        Some(Self { volatile, strict, costly, ..listed }.function(result_type, takes_void))
+    }
+
+    /// Those of every crate in the program.
+    pub fn all() -> impl Iterator<Item = Self> {
+        inventory::iter::<Self>.into_iter().copied()
     }
 
     /// The arguments of `expr`, if it is a call of this function.

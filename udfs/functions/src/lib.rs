@@ -18,5 +18,6 @@ mod table;
 mod testing;
 mod window;
 
+pub use aggregate::{aggregate_result, restore_aggregate};
 pub use java::dates::TimestampPattern;
 pub use registry::{Call, Function, Kind, SortKey, all, lookup};

@@ -31,14 +31,25 @@ pub enum CallInput {
         args: Vec<PhysicalExprRef>,
         filter: Option<PhysicalExprRef>,
     },
-    /// The columns in which an earlier grouping gave its states of this aggregate.
-    States(Range<usize>),
+    /// The columns in which an earlier grouping gave its states of this aggregate, and the schema
+    /// of the rows that those came from.
+    States(Range<usize>, SchemaRef),
 }
 
 #[derive(Clone, Debug)]
 pub struct GroupCall {
     pub function: Arc<AggregateFunctionExpr>,
     pub input: CallInput,
+}
+
+impl GroupCall {
+    /// The schema that the function's arguments are over, in a grouping of `input`.
+    pub fn reads(&self, input: &Plan) -> SchemaRef {
+        match &self.input {
+            CallInput::Values { .. } => input.schema(),
+            CallInput::States(_, over) => Arc::clone(over),
+        }
+    }
 }
 
 /// The output has the keys, and then each call's result or state.
@@ -50,6 +61,8 @@ pub struct GroupSpec {
     pub gives_states: bool,
     /// The keys of groups that exist even if they have no rows.
     pub certain_groups: Option<RecordBatch>,
+    /// Whether each partition is grouped alone. The output then has as many.
+    pub is_partitioned: bool,
 }
 
 pub fn group(input: Plan, spec: GroupSpec, partitions: usize) -> Result<Plan> {
@@ -87,7 +100,7 @@ impl fmt::Display for Group {
             CallInput::Values { args, .. } => {
                 format!("{}({})", function.fun().name(), listed(args))
             }
-            CallInput::States(_) => format!("merge {}", function.name()),
+            CallInput::States(..) => format!("merge {}", function.name()),
         });
         write!(f, "keys=[{}], calls=[{}]", listed(keys), listed(calls))
     }
@@ -100,7 +113,7 @@ impl Operator for Group {
     fn expressions(&self) -> Vec<&PhysicalExprRef> {
         let of_calls = self.spec.calls.iter().filter_map(|call| match &call.input {
             CallInput::Values { args, filter } => Some(args.iter().chain(filter)),
-            CallInput::States(_) => None,
+            CallInput::States(..) => None,
         });
         of_calls.flatten().collect()
     }

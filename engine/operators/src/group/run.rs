@@ -1,12 +1,13 @@
 //! Fills the tables of a grouping, merges them, and hands out the result.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{Result, resources_datafusion_err};
 use datafusion::execution::async_try_stream;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 
 use super::Group;
@@ -41,7 +42,11 @@ pub(crate) struct Pending(Mutex<VecDeque<Work>>);
 pub(super) fn execute(exec: &Exec<Group>, task: Task) -> Batches {
     let worker = Worker { group: Arc::clone(&exec.operator), task };
     let input = Arc::clone(&exec.inputs[0]);
-    let pending = exec.run.share(worker.task.partitions, || worker.clone().aggregate(input));
+    let (own, all) = (worker.task.partition, 0..partition_count(&input));
+    let pending = match worker.group.spec.is_partitioned {
+        true => worker.clone().aggregate(input, own..own + 1).map_ok(Arc::new).boxed(),
+        false => exec.run.share(worker.task.partitions, || worker.clone().aggregate(input, all)),
+    };
     let batches = async_try_stream(move |mut out| async move {
         let pending = pending.await?;
         loop {
@@ -163,11 +168,11 @@ impl Worker {
         Ok(filling)
     }
 
-    async fn aggregate(self, input: Plan) -> Result<Pending> {
+    async fn aggregate(self, input: Plan, partitions: Range<usize>) -> Result<Pending> {
         let fill = |partition| self.clone().fill(Arc::clone(&input), partition);
-        let mut fillings = match partition_count(&input) {
-            1 => vec![fill(0).await?],
-            count => in_parallel((0..count).map(fill)).await?,
+        let mut fillings = match partitions.len() {
+            1 => vec![fill(partitions.start).await?],
+            _ => in_parallel(partitions.map(fill)).await?,
         };
         fillings.sort_by_key(|filling| std::cmp::Reverse(filling.table.groups()));
         let spilled = fillings.iter().any(|filling| !filling.parts.is_empty());

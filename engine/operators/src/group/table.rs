@@ -72,7 +72,7 @@ impl Table {
                     let args = batch::evaluate(args, rows)?;
                     state.update_batch(&args, &self.ids, passing.as_ref(), groups)?;
                 }
-                CallInput::States(at) => {
+                CallInput::States(at, _) => {
                     state.merge_batch(&rows.columns()[at.clone()], &self.ids, groups)?;
                 }
             }

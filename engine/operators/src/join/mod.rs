@@ -36,6 +36,8 @@ pub struct JoinSpec {
     pub schema: SchemaRef,
     /// Filled with the build side's values of the key at that position.
     pub key_filters: Vec<(usize, KeyFilter)>,
+    /// Whether the inputs are split alike by their keys, so that each partition is joined alone.
+    pub is_partitioned: bool,
 }
 
 pub fn join(build: Plan, probe: Plan, spec: JoinSpec) -> Plan {

@@ -7,7 +7,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::{TryEmitter, async_try_stream};
 use datafusion::physical_plan::execute_stream;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 
 use super::load::{Loaded, Loader, Part};
@@ -27,7 +27,10 @@ pub(super) fn execute(join: &Exec<JoinSpec>, task: Task) -> Batches {
     let schemas = [build_side.schema(), probe_side.schema()];
     let loader = Loader { spec: Arc::clone(&join.operator), task, schemas };
     let start = || build(loader.clone(), build_side, Arc::clone(&probe_side));
-    let built = join.run.share(loader.task.partitions, start);
+    let built = match loader.spec.is_partitioned {
+        true => start().map_ok(Arc::new).boxed(),
+        false => join.run.share(loader.task.partitions, start),
+    };
     let batches = async_try_stream(move |emitter| async move {
         let mut output = Output { loader: &loader, emitter };
         match built.await?.as_ref() {
@@ -48,11 +51,16 @@ pub(super) fn execute(join: &Exec<JoinSpec>, task: Task) -> Batches {
 }
 
 async fn build(loader: Loader, build: Plan, probe: Plan) -> Result<Built> {
-    let all = |input| Ok(execute_stream(input, Arc::clone(&loader.task.context))?.boxed());
+    let Loader { spec, task, .. } = &loader;
+    let all = |input| match spec.is_partitioned {
+        true => Ok(task.read(&input, task.partition)?.boxed()),
+        false => Ok(execute_stream(input, Arc::clone(&task.context))?.boxed()),
+    };
     Ok(match loader.load(all(build)?, || all(probe), 0).await? {
         Loaded::Table(table) => {
-            table.publish_keys(&loader.spec)?;
-            Built::Table { table: Box::new(table), still_probing: loader.task.partitions.into() }
+            table.publish_keys(spec)?;
+            let probers = if spec.is_partitioned { 1 } else { task.partitions };
+            Built::Table { table: Box::new(table), still_probing: probers.into() }
         }
         Loaded::Parts(parts) => Built::Parts(Mutex::new(parts)),
     })

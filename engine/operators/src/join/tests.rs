@@ -33,6 +33,7 @@ fn ours(theirs: &HashJoinExec) -> Plan {
         outputs,
         schema: Arc::new(schema),
         key_filters: Vec::new(),
+        is_partitioned: false,
     };
     join(Arc::clone(&theirs.left), Arc::clone(&theirs.right), spec)
 }

@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{ArrowNativeTypeOp, SchemaRef};
 use datafusion::common::Result;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, IsNotNullExpr, Literal};
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 
+use super::selection::Selection;
 use crate::batch;
 use crate::cache::{Block, Codes, Packed, Rows, with_codes};
 use crate::integers::{self, Integer};
@@ -33,97 +34,75 @@ impl Chunk {
     }
 }
 
-/// The rows that have passed so far.
-pub(super) struct Selection {
-    count: usize,
-    /// `None` while they are all the block's.
-    listed: Option<Vec<u32>>,
-}
-
 impl Selection {
-    pub fn len(&self) -> usize {
-        self.count
-    }
-
-    /// Those from the `start`th to before the `end`th.
-    pub fn slice(&self, start: usize, end: usize) -> Rows<'_> {
-        self.listed.as_ref().map_or(Rows::Range(start..end), |rows| Rows::Listed(&rows[start..end]))
-    }
-
-    /// Has no branch that depends on the data.
-    #[inline(always)]
-    fn retain_codes<C: Copy>(&mut self, codes: &[C], passes: impl Fn(C) -> bool) {
-        let mut kept = 0;
-        match &mut self.listed {
-            Some(rows) => {
-                for at in 0..rows.len() {
-                    let row = rows[at];
-                    rows[kept] = row;
-                    kept += usize::from(passes(codes[row as usize]));
-                }
-                rows.truncate(kept);
-            }
-            None => {
-                let mut rows = vec![0; codes.len()];
-                for (row, &code) in (0..).zip(codes) {
-                    rows[kept] = row;
-                    kept += usize::from(passes(code));
-                }
-                rows.truncate(kept);
-                self.listed = (kept < codes.len()).then_some(rows);
-            }
-        }
-        self.count = kept;
-    }
-
-    /// `passes` has a bit for each selected row.
-    fn retain(&mut self, passes: &BooleanBuffer) {
-        let kept = passes.count_set_bits();
-        if kept < self.count {
-            let positions = passes.set_indices_u32();
-            self.listed = Some(match &self.listed {
-                Some(rows) => positions.map(|at| rows[at as usize]).collect(),
-                None => positions.collect(),
-            });
-            self.count = kept;
-        }
-    }
-
-    fn retain_valid(&mut self, packed: &Packed) {
-        let Some(nulls) = &packed.nulls else { return };
-        match &mut self.listed {
-            Some(rows) => {
-                rows.retain(|&row| nulls.is_valid(row as usize));
-                self.count = rows.len();
-            }
-            None => self.retain(nulls.inner()),
-        }
-    }
-
     fn retain_between(&mut self, packed: &Packed, (low, high): Bounds) {
         if low > packed.min || high < packed.max {
             let (low, high) = (low.max(packed.min) - packed.min, high.min(packed.max) - packed.min);
-            let (low, width) = (low as u64, (high - low) as u64);
-            with_codes!(&packed.codes, codes => {
-                self.retain_codes(codes, |code| (code.widen() as u64).wrapping_sub(low) <= width);
-            });
+            with_codes!(&packed.codes, codes => self.retain_from(codes, low, high - low));
         }
-        self.retain_valid(packed);
+        self.retain_valid(packed.nulls.as_ref());
+    }
+
+    /// In the codes' own type, of which a vector holds the most.
+    fn retain_from<C: Integer + ArrowNativeTypeOp>(&mut self, codes: &[C], low: i128, width: i128) {
+        let (low, width) = (C::narrow(low), C::narrow(width));
+        self.retain_codes(codes, true, move |code| code.sub_wrapping(low) <= width);
     }
 
     /// The block's bounds must overlap the bitmap's.
     fn retain_members(&mut self, packed: &Packed, bitmap: &Bitmap) {
         let (shift, end) = (packed.min.wrapping_sub(bitmap.min) as u64, bitmap.end() as u64);
+        let words = bitmap.words.as_slice();
         match &packed.codes {
             // Only these can be far enough apart to wrap around into the bitmap.
-            Codes::U64(codes) => self.retain_codes(codes, |code| {
+            Codes::U64(codes) => self.retain_codes(codes, false, |code| {
                 bitmap.has_position(bitmap.position(packed.min.wrapping_add(code.widen())))
             }),
-            codes => with_codes!(codes, codes => self.retain_codes(codes, |code| {
-                bitmap.has_position((code.widen() as u64).wrapping_add(shift).min(end) as usize)
+            // A byte for each code is quicker to look up than a bit.
+            Codes::U8(codes) => self.retain_marked(codes, &bitmap.marks::<256>(packed)),
+            Codes::U16(codes) if packed.max - packed.min < self.len() as i128 / 4 => {
+                self.retain_marked(codes, &bitmap.marks::<{ 1 << 14 }>(packed));
+            }
+            codes => with_codes!(codes, codes => self.retain_codes(codes, false, move |code| {
+                let position = (code.widen() as u64).wrapping_add(shift).min(end) as usize;
+                words[position / 64] >> (position % 64) & 1 == 1
             })),
         }
-        self.retain_valid(packed);
+        self.retain_valid(packed.nulls.as_ref());
+    }
+
+    /// `passes` has a bit for each entry of a dictionary.
+    fn retain_entries(&mut self, codes: &Codes, passes: &BooleanBuffer) {
+        let mut runs = passes.set_slices();
+        match (runs.next(), runs.next()) {
+            (None, _) => *self = Self::all(0),
+            (Some((start, end)), None) => with_codes!(codes, codes => {
+                self.retain_from(codes, start as i128, (end - 1 - start) as i128);
+            }),
+            _ => {
+                let passes: Vec<_> = passes.iter().collect();
+                let passes = passes.as_slice();
+                with_codes!(codes, codes => {
+                    self.retain_codes(codes, false, move |code| passes[code.widen() as usize]);
+                });
+            }
+        }
+    }
+
+    /// `N` is a power of two. Only a NULL's code may be as great.
+    fn retain_marked<C: Integer, const N: usize>(&mut self, codes: &[C], marks: &[bool; N]) {
+        self.retain_codes(codes, false, |code| marks[code.widen() as usize % N]);
+    }
+}
+
+impl Bitmap {
+    /// Whether it has the number that each code stands for.
+    fn marks<const N: usize>(&self, packed: &Packed) -> [bool; N] {
+        let mut marks = [false; N];
+        for value in packed.min.max(self.min)..=packed.max.min(self.max) {
+            marks[(value - packed.min) as usize] = self.has_position((value - self.min) as usize);
+        }
+        marks
     }
 }
 
@@ -224,8 +203,9 @@ impl Test {
     /// The work for each row that it drops: lowest goes first.
     fn rank(&self, chunk: &Chunk) -> f64 {
         let work = match (self.only_block(chunk), self.bounds()) {
-            (Some(Block::Packed(_)), Some(_)) => 1.0,
-            (Some(Block::Dictionary { .. }), _) => 1.5,
+            (Some(Block::Packed(_)), Some(_)) if matches!(self.check, Check::Keys(_)) => 1.0,
+            (Some(Block::Packed(_)), Some(_)) => 0.25,
+            (Some(Block::Dictionary { .. }), _) => 0.75,
             (Some(Block::Plain(strings)), None) if strings.as_string_view_opt().is_some() => 16.0,
             _ => 4.0 * self.columns.len() as f64,
         };
@@ -245,12 +225,10 @@ impl Test {
             }
             (Some(Block::Dictionary { values, codes }), _) if values.len() < selection.len() => {
                 let passes = self.evaluate(vec![Arc::clone(values)], values.len())?;
-                let passes: Vec<_> = passes.iter().collect();
-                with_codes!(codes, codes => {
-                    selection.retain_codes(codes, |code| passes[code.widen() as usize]);
-                });
+                selection.retain_entries(codes, &passes);
             }
             _ => {
+                selection.list();
                 let columns = chunk.read(&self.columns, &selection.slice(0, selection.len()))?;
                 selection.retain(&self.evaluate(columns, selection.len())?);
             }
@@ -304,8 +282,7 @@ impl Filter {
     }
 
     pub fn select(&self, chunk: &Chunk) -> Result<Selection> {
-        let count = if self.rules_out(chunk)? { 0 } else { chunk.rows };
-        let mut selection = Selection { count, listed: None };
+        let mut selection = Selection::all(if self.rules_out(chunk)? { 0 } else { chunk.rows });
         let useful = self.tests.iter().filter(|test| test.is_useful());
         let mut tests: Vec<_> = useful.map(|test| (test.rank(chunk), test)).collect();
         tests.sort_by(|(a, _), (b, _)| a.total_cmp(b));
@@ -317,6 +294,7 @@ impl Filter {
             test.apply(chunk, &mut selection)?;
             test.passed.fetch_add(selection.len() as u64, Relaxed);
         }
+        selection.list();
         Ok(selection)
     }
 }

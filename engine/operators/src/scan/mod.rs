@@ -6,12 +6,14 @@
 
 mod filter;
 mod read;
+mod selection;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::config::ConfigOptions;
@@ -21,7 +23,7 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::projection::ProjectionExprs;
-use datafusion::physical_expr::{LexOrdering, PhysicalExpr, conjunction_opt};
+use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalExprRef, conjunction_opt};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, apply_expression_roots};
 use object_store::ObjectStore;
@@ -47,6 +49,7 @@ impl Caching {
 pub struct ScanSource {
     format: Arc<dyn FileSource>,
     caching: Option<Caching>,
+    layout: Option<Arc<str>>,
     /// These three are over the table's schema.
     projection: ProjectionExprs,
     filters: Vec<Arc<dyn PhysicalExpr>>,
@@ -64,11 +67,39 @@ impl ScanSource {
             projection: ProjectionExprs::from_indices(&all, schema),
             format,
             caching,
+            layout: None,
             filters: Vec::new(),
             key_filters: Vec::new(),
             batch_size: ConfigOptions::default().execution.batch_size.get(),
             metrics: ExecutionPlanMetricsSet::new(),
         }
+    }
+
+    /// With a text from which another process can make the same source.
+    pub fn with_layout(self, layout: String) -> Self {
+        Self { layout: Some(layout.into()), ..self }
+    }
+
+    pub(crate) fn schema(&self) -> &SchemaRef {
+        self.table_schema().table_schema()
+    }
+
+    /// The table's columns that it gives.
+    fn kept(&self) -> Vec<usize> {
+        let columns = self.projection.iter().filter_map(|output| output.expr.downcast_ref());
+        columns.map(Column::index).collect()
+    }
+
+    /// Both are in terms of the table's columns.
+    pub(crate) fn refined(mut self, kept: &[usize], filters: Vec<PhysicalExprRef>) -> Self {
+        self.projection = ProjectionExprs::from_indices(kept, self.schema());
+        self.filters.extend(filters);
+        self
+    }
+
+    /// Its layout, and what [`Self::refined`] takes.
+    pub(crate) fn cluster_form(&self) -> Option<(&str, Vec<usize>, &[PhysicalExprRef])> {
+        Some((self.layout.as_deref()?, self.kept(), &self.filters))
     }
 }
 
@@ -85,22 +116,19 @@ impl Refinement {
     /// `None` unless `plan` is a scan of a [`ScanSource`] as it was made.
     pub fn apply(&self, plan: &dyn ExecutionPlan) -> Result<Option<Arc<dyn ExecutionPlan>>> {
         let scan = plan.downcast_ref::<DataSourceExec>();
-        let Some((config, source)) = scan.and_then(|scan| scan.downcast_to_file_source()) else {
+        let Some((config, source)) =
+            scan.and_then(|scan| scan.downcast_to_file_source::<ScanSource>())
+        else {
             return Ok(None);
         };
-        let ScanSource { projection, .. } = source;
-        let columns = projection.iter().filter_map(|output| output.expr.downcast_ref::<Column>());
-        let stored: Vec<_> = columns.map(Column::index).collect();
-        let (mut source, schema) = (source.clone(), source.table_schema().table_schema());
-        for filter in &self.filters {
-            source.filters.push(projection.unproject_expr(filter)?);
-        }
+        let stored = source.kept();
+        let kept: Vec<_> = self.kept.iter().map(|&at| stored[at]).collect();
+        let filters = self.filters.iter().map(|filter| source.projection.unproject_expr(filter));
+        let mut source = source.clone().refined(&kept, filters.collect::<Result<_>>()?);
         if config.limit.is_none() {
             let on_stored = |(at, keys): &(usize, KeyFilter)| (stored[*at], keys.clone());
             source.key_filters.extend(self.key_filters.iter().map(on_stored));
         }
-        let kept: Vec<_> = self.kept.iter().map(|&at| stored[at]).collect();
-        source.projection = ProjectionExprs::from_indices(&kept, schema);
         let split = source.repartitioned(self.partitions, 0, None, config)?;
         let mut config = split.unwrap_or_else(|| config.clone());
         config.file_source = Arc::new(source);

@@ -133,6 +133,7 @@ async fn a_join_keeps_rows_without_a_match_from_being_read() {
                 outputs,
                 schema: Arc::new(schema),
                 key_filters: on(0),
+                is_partitioned: false,
             };
             join(few.clone(), scan, spec)
         };

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, UInt64Array};
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{concat, is_null, partition, take};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::EmitTo;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::window::WindowExpr;
 
-use super::WindowSpec;
+use super::{Edge, Reduction, WindowSpec};
 use crate::batch;
 use crate::group::table::accumulator;
 
@@ -30,8 +31,17 @@ pub enum WindowCall {
     },
     /// An aggregate of all the partition's rows.
     Total(Arc<AggregateFunctionExpr>),
+    Framed {
+        value: PhysicalExprRef,
+        frame: [Edge; 2],
+        reduction: Reduction,
+    },
     /// Any other, computed by DataFusion one partition at a time.
-    Other(Arc<dyn WindowExpr>),
+    Other {
+        call: Arc<dyn WindowExpr>,
+        /// The call knows this, but does not tell.
+        ignores_nulls: bool,
+    },
 }
 
 impl fmt::Display for WindowCall {
@@ -42,7 +52,10 @@ impl fmt::Display for WindowCall {
             Self::DenseRank => f.write_str("dense_rank"),
             Self::Shift { value, offset, .. } => write!(f, "{value} at {offset:+}"),
             Self::Total(function) => f.write_str(function.name()),
-            Self::Other(call) => f.write_str(call.name()),
+            Self::Framed { value, frame, reduction } => {
+                write!(f, "{reduction:?}({value}) in {frame:?}")
+            }
+            Self::Other { call, .. } => f.write_str(call.name()),
         }
     }
 }
@@ -75,6 +88,27 @@ impl<'a> Partitions<'a> {
         values
     }
 
+    fn frames(&self, edges: [Edge; 2]) -> Result<Vec<Range<u32>>> {
+        let keys = if edges.contains(&Edge::Peers) { &self.spec.order_by[..] } else { &[] };
+        let (all_peers, mut at) = (runs(keys, self.rows)?, 0);
+        Ok(self.each_row(|_, partition, row| {
+            at += usize::from(row == all_peers[at].end);
+            let place = |edge, whole, peers: usize, after: i64| {
+                let place = match edge {
+                    Edge::Partition => whole,
+                    Edge::Peers => peers,
+                    Edge::Row(offset) => {
+                        row.saturating_add_signed(offset.saturating_add(after) as isize)
+                    }
+                };
+                place.clamp(partition.start, partition.end) as u32
+            };
+            let peers = &all_peers[at];
+            place(edges[0], partition.start, peers.start, 0)
+                ..place(edges[1], partition.end, peers.end, 1)
+        }))
+    }
+
     fn ranks(&self, is_dense: bool) -> Result<ArrayRef> {
         let mut starts_peers = vec![false; self.rows.num_rows()];
         runs(&self.spec.order_by, self.rows)?.iter().for_each(|run| starts_peers[run.start] = true);
@@ -93,7 +127,7 @@ impl<'a> Partitions<'a> {
 }
 
 impl WindowCall {
-    pub(super) fn evaluate(&self, partitions: &Partitions) -> Result<ArrayRef> {
+    pub(super) fn evaluate(&self, partitions: &Partitions, result: &DataType) -> Result<ArrayRef> {
         let Partitions { rows, ranges, .. } = partitions;
         Ok(match self {
             Self::RowNumber => Arc::new(UInt64Array::from(
@@ -121,7 +155,11 @@ impl WindowCall {
                 let groups = UInt32Array::from_iter_values(groups.into_iter().map(|n| n as u32));
                 take(&totals.evaluate(EmitTo::All)?, &groups, None)?
             }
-            Self::Other(call) => {
+            Self::Framed { value, frame, reduction } => {
+                let values = value.evaluate(rows)?.into_array(rows.num_rows())?;
+                reduction.apply(&values, &partitions.frames(*frame)?, result)?
+            }
+            Self::Other { call, .. } => {
                 let parts =
                     ranges.iter().map(|range| call.evaluate(&rows.slice(range.start, range.len())));
                 let parts = parts.collect::<Result<Vec<_>>>()?;

@@ -4,6 +4,7 @@
 //! partitions at once ([`calls`]), since partitions of a few rows are the usual case.
 
 mod calls;
+mod frames;
 mod top;
 
 use std::fmt;
@@ -16,7 +17,9 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::async_try_stream;
 use datafusion::physical_expr::PhysicalExprRef;
+pub use frames::{Edge, Reduction};
 use futures::{StreamExt, TryStreamExt};
+pub(crate) use top::Top;
 pub use top::top_candidates;
 
 use self::calls::Partitions;
@@ -67,8 +70,8 @@ impl WindowSpec {
         drop(held);
         let partitions = Partitions::new(self, &rows)?;
         let mut columns = rows.columns().to_vec();
-        for call in &self.calls {
-            columns.push(call.evaluate(&partitions)?);
+        for (call, field) in self.calls.iter().zip(&task.schema.fields()[columns.len()..]) {
+            columns.push(call.evaluate(&partitions, field.data_type())?);
         }
         let output = batch::new(&task.schema, columns, rows.num_rows())?;
         Ok(batch::slices(output, 2 * task.batch_size()).collect())

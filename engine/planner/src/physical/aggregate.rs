@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{HashMap, Result, ScalarValue, not_impl_err};
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::{Expr, lit};
@@ -24,7 +25,7 @@ const FEW_GROUPS: f64 = 2_000.0;
 
 enum Call {
     OfRows(AggregateFunction),
-    OfStates(Arc<AggregateFunctionExpr>, Vec<Id>),
+    OfStates(Arc<AggregateFunctionExpr>, Vec<Id>, SchemaRef),
 }
 
 /// A grouping that is yet to be added.
@@ -116,27 +117,32 @@ impl Builder<'_> {
                         function,
                     }
                 }
-                Call::OfStates(function, states) => {
+                Call::OfStates(function, states, over) => {
                     let start = scope.position(states[0])?;
-                    let input = CallInput::States(start..start + states.len());
+                    let input = CallInput::States(start..start + states.len(), Arc::clone(over));
                     GroupCall { function: Arc::clone(function), input }
                 }
             });
         }
         let is_small = groups(&keys, input_rows, &self.columns) < FEW_GROUPS;
         let (mut columns, mut merges) = (keys, Vec::new());
-        for ((id, _), GroupCall { function, .. }) in calls.into_iter().zip(&spec.calls) {
+        for ((id, _), call @ GroupCall { function, .. }) in calls.into_iter().zip(&spec.calls) {
             if gives_states {
                 let fields = function.state_fields()?;
                 let states: Vec<_> =
                     fields.iter().map(|field| self.columns.add_field(field)).collect();
                 columns.extend(&states);
-                merges.push((id, Call::OfStates(Arc::clone(function), states)));
+                merges.push((
+                    id,
+                    Call::OfStates(Arc::clone(function), states, call.reads(&input.plan)),
+                ));
             } else {
                 columns.push(id);
             }
         }
-        let plan = operators::group(input.plan, spec, if is_small { 1 } else { self.threads })?;
+        let group =
+            if self.rewrites.for_cluster { super::cluster::group } else { operators::group };
+        let plan = group(input.plan, spec, if is_small { 1 } else { self.threads })?;
         Ok((Rows { plan, columns }, merges))
     }
 

@@ -96,7 +96,10 @@ impl Builder<'_> {
             (inputs.remove(1), inputs.remove(0), filters);
         let Conditions { keys, nulls_equal, others } = Conditions::new(join.on, &build.visible());
         let mut key_filters = Vec::new();
-        if self.rewrites.join_filters && drops_unmatched_probe_rows(kind) {
+        if self.rewrites.join_filters
+            && !self.rewrites.for_cluster
+            && drops_unmatched_probe_rows(kind)
+        {
             for (position, id) in
                 keys.iter().enumerate().filter_map(|(at, key)| Some((at, Id::of(&key[1])?)))
             {
@@ -105,8 +108,8 @@ impl Builder<'_> {
                 key_filters.push((position, filter));
             }
         }
-        let build = self.reading(read, |this| this.node(build, build_filters))?;
-        let probe = self.reading(read, |this| this.node(probe, probe_filters))?;
+        let mut build = self.reading(read, |this| this.node(build, build_filters))?;
+        let mut probe = self.reading(read, |this| this.node(probe, probe_filters))?;
         key_filters.retain(|(_, filter)| filter.is_used());
 
         let sources = |ids: &[Id], side| {
@@ -140,7 +143,12 @@ impl Builder<'_> {
             residual,
             outputs,
             key_filters,
+            is_partitioned: self.rewrites.for_cluster,
         };
+        if spec.is_partitioned {
+            build = build.dealt_out(&spec.build_keys, self.threads)?;
+            probe = probe.dealt_out(&spec.probe_keys, self.threads)?;
+        }
         Ok(Rows { plan: operators::join(build.plan, probe.plan, spec), columns })
     }
 }

@@ -1,6 +1,7 @@
 //! Turns each node into its operators.
 
 mod aggregate;
+mod cluster;
 mod join;
 mod rows;
 mod scan;
@@ -9,11 +10,11 @@ mod window;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
-use datafusion::common::{DFSchema, HashMap, Result, internal_err};
+use datafusion::common::{DFSchema, HashMap, Result, ScalarValue, internal_err};
 use datafusion::logical_expr::physical_planning_context::{
     PhysicalPlanningContext, ScalarSubqueryResults, SubqueryIndex,
 };
-use datafusion::logical_expr::{Expr, Operator, SortExpr};
+use datafusion::logical_expr::{Expr, Operator, SortExpr, Subquery};
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::scalar_subquery::{ScalarSubqueryExec, ScalarSubqueryLink};
@@ -21,7 +22,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::unnest::{ListUnnest, UnnestExec};
 use skep_expr::balanced;
-use skep_operators::{self as operators, KeyFilter, Plan, SharedPlan, partition_count};
+use skep_operators::{self as operators, KeyFilter, SharedPlan, SortSpec, partition_count};
 
 use self::rows::{Rows, Scope};
 use crate::columns::{Columns, Id};
@@ -29,6 +30,9 @@ use crate::explain::address;
 use crate::node::{Definition, Node, Op, Part, Query, Role};
 use crate::rewrite::common_values;
 use crate::{Host, Planned, Rewrites};
+
+/// For more of the first rows than this, sorting all is quicker than a heap, and can spill.
+const MOST_TOP_ROWS: usize = 20_000;
 
 /// The keys that joins above will look for in a column, so that a scan may drop other rows.
 type KeyFilters = Vec<(Id, KeyFilter)>;
@@ -52,6 +56,7 @@ pub(crate) async fn build(
         readers: vec![0; columns.count()],
         planning: PhysicalPlanningContext::new(indexes, results.clone()),
         shared: HashMap::new(),
+        known: HashMap::new(),
         estimates: HashMap::new(),
         columns,
         threads,
@@ -68,6 +73,10 @@ pub(crate) async fn build(
             Role::Shared(name) => {
                 let plan = SharedPlan::new(name, builder.exactly(rows, &outputs)?.plan);
                 builder.shared.insert(index, (plan, outputs));
+            }
+            Role::Scalar(stand_in) if rewrites.for_cluster => {
+                let value = cluster::only_value(builder.exactly(rows, &outputs)?.plan, host);
+                builder.known.insert(stand_in, value.await?);
             }
             Role::Scalar(_) => {
                 let plan = builder.exactly(rows, &outputs)?.plan;
@@ -96,6 +105,8 @@ struct Builder<'a> {
     planning: PhysicalPlanningContext,
     /// By the part's position.
     shared: HashMap<usize, (Arc<SharedPlan>, Vec<Id>)>,
+    /// The values of the scalar subqueries that have run.
+    known: HashMap<Subquery, ScalarValue>,
     estimates: HashMap<usize, f64>,
     threads: usize,
     rewrites: Rewrites,
@@ -122,7 +133,7 @@ impl Builder<'_> {
     }
 
     fn scope<'s>(&'s self, ids: &[Id]) -> Result<Scope<'s>> {
-        Scope::new(ids, &self.columns, &self.planning)
+        Scope::new(ids, &self.columns, &self.planning, &self.known)
     }
 
     #[recursive::recursive]
@@ -134,7 +145,8 @@ impl Builder<'_> {
             Op::Values { columns, rows } => self.values(columns, &rows)?,
             Op::Shared { part, columns } => {
                 let (shared, sources) = &self.shared[&part];
-                let rows = Rows { plan: shared.reader(), columns: sources.clone() };
+                let plan = if self.rewrites.for_cluster { shared.copy() } else { shared.reader() };
+                let rows = Rows { plan, columns: sources.clone() };
                 let values =
                     columns.into_iter().map(|(own, source)| (own, self.columns.expr(source)));
                 self.project(rows, &[values.collect()])?
@@ -166,7 +178,7 @@ impl Builder<'_> {
             Op::Compute(definitions) => self.compute(input, definitions)?,
             Op::Aggregate(aggregate) => self.aggregate(aggregate, input, input_rows)?,
             Op::Window(window) => self.window(window, input, input_rows)?,
-            Op::Sort { keys, fetch } => self.sort(input, &keys, fetch, true)?,
+            Op::Sort { keys, fetch } => self.sort(input, &keys, fetch, None)?,
             Op::Limit { skip, fetch } => {
                 let mut rows = input;
                 if let Some(fetch) = fetch.filter(|_| partition_count(&rows.plan) > 1) {
@@ -179,7 +191,9 @@ impl Builder<'_> {
                 let mut columns: Vec<_> =
                     input.columns.iter().copied().filter(|&id| self.is_read(id)).collect();
                 let unnested = vec![ListUnnest { index_in_input_schema: columns.len(), depth: 1 }];
-                let input = self.exactly(input, &[&columns[..], &[list]].concat())?;
+                // It finds columns by name, and a scan's have the table's.
+                let input =
+                    self.project(input, &[self.unchanged([&columns[..], &[list]].concat())])?;
                 columns.push(element);
                 let schema = self.columns.schema(&columns);
                 let plan =
@@ -249,26 +263,34 @@ impl Builder<'_> {
         keys.iter().map(key).collect()
     }
 
-    /// Sorts each partition, and makes one of them if `merges`.
+    /// Sorts the rows into one partition. With `grouped`, it sorts each partition alone, and in so
+    /// many of the first keys only brings equal values together.
     fn sort(
         &self,
         input: Rows,
         keys: &[SortExpr],
         fetch: Option<usize>,
-        merges: bool,
+        grouped: Option<usize>,
     ) -> Result<Rows> {
-        let Some(order) = LexOrdering::new(self.sort_keys(&input, keys)?) else {
-            return Ok(if merges { input.gathered() } else { input });
+        let Some(keys) = LexOrdering::new(self.sort_keys(&input, keys)?) else {
+            return Ok(input.gathered());
         };
         Ok(input.then(|plan| {
-            let partitions = partition_count(&plan);
-            let sort =
-                SortExec::new(order.clone(), plan).with_preserve_partitioning(partitions > 1);
-            // DataFusion's top-k holds at least one row.
-            let sorted = Arc::new(sort.with_fetch(fetch.map(|rows| rows.max(1))));
-            match merges && partitions > 1 {
-                true => Arc::new(SortPreservingMergeExec::new(order, sorted).with_fetch(fetch)),
-                false => sorted as Plan,
+            let merges = grouped.is_none() && partition_count(&plan) > 1;
+            let sorted = match fetch {
+                // DataFusion's top-k holds at least one row.
+                Some(rows @ ..=MOST_TOP_ROWS) => {
+                    let sort = SortExec::new(keys.clone(), plan).with_preserve_partitioning(merges);
+                    Arc::new(sort.with_fetch(Some(rows.max(1))))
+                }
+                _ => {
+                    let (keys, grouped) = (keys.clone(), grouped.unwrap_or(0));
+                    operators::sort(plan, SortSpec { keys, grouped, compacts: merges })
+                }
+            };
+            match merges {
+                true => Arc::new(SortPreservingMergeExec::new(keys, sorted).with_fetch(fetch)),
+                false => sorted,
             }
         }))
     }

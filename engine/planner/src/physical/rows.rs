@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{DFSchema, HashMap, Result, internal_datafusion_err};
-use datafusion::logical_expr::Expr;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, HashMap, Result, ScalarValue, internal_datafusion_err};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{Expr, Subquery, lit};
 use datafusion::physical_expr::execution_props::ExecutionProps;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
+use datafusion::physical_expr::{Partitioning, PhysicalExprRef, create_physical_expr};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
 use skep_operators::{Plan, partition_count};
 
 use crate::columns::{Columns, Id};
@@ -24,6 +26,16 @@ impl Rows {
         Self { plan: operator(self.plan), columns: self.columns }
     }
 
+    /// With equal `keys` in the same partition.
+    pub fn dealt_out(self, keys: &[PhysicalExprRef], partitions: usize) -> Result<Self> {
+        if keys.is_empty() || partitions == 1 {
+            return Ok(self.gathered());
+        }
+        let plan =
+            RepartitionExec::try_new(self.plan, Partitioning::Hash(keys.to_vec(), partitions))?;
+        Ok(Self { plan: Arc::new(plan), columns: self.columns })
+    }
+
     /// In one partition.
     pub fn gathered(self) -> Self {
         match partition_count(&self.plan) {
@@ -36,6 +48,7 @@ impl Rows {
 pub(super) struct Scope<'a> {
     pub schema: DFSchema,
     pub planning: &'a PhysicalPlanningContext,
+    known: &'a HashMap<Subquery, ScalarValue>,
     positions: HashMap<Id, usize>,
 }
 
@@ -44,9 +57,10 @@ impl<'a> Scope<'a> {
         ids: &[Id],
         columns: &Columns,
         planning: &'a PhysicalPlanningContext,
+        known: &'a HashMap<Subquery, ScalarValue>,
     ) -> Result<Self> {
         let positions = ids.iter().copied().zip(0..).collect();
-        Ok(Self { schema: DFSchema::try_from(columns.schema(ids))?, planning, positions })
+        Ok(Self { schema: DFSchema::try_from(columns.schema(ids))?, planning, known, positions })
     }
 
     pub fn position(&self, id: Id) -> Result<usize> {
@@ -64,9 +78,17 @@ impl<'a> Scope<'a> {
     }
 
     pub fn expr(&self, expr: &Expr) -> Result<PhysicalExprRef> {
+        let plan = |expr| create_physical_expr(expr, &self.schema, properties(), self.planning);
+        let fill_in = |part| match &part {
+            Expr::ScalarSubquery(stand_in) => {
+                Ok(Transformed::yes(lit(self.known[stand_in].clone())))
+            }
+            _ => Ok(Transformed::no(part)),
+        };
         match Id::of(expr) {
             Some(id) => self.column(id),
-            None => create_physical_expr(expr, &self.schema, properties(), self.planning),
+            None if self.known.is_empty() => plan(expr),
+            None => plan(&expr.clone().transform_up(fill_in)?.data),
         }
     }
 

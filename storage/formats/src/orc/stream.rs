@@ -52,7 +52,7 @@ impl Compression {
         Ok(starts)
     }
 
-    pub fn message<M: prost::Message + Default>(self, stored: Bytes) -> Result<M> {
+    pub fn message<M: prost_orc::Message + Default>(self, stored: Bytes) -> Result<M> {
         let (mut stream, mut plain) = (Stream::new(stored, self), Vec::new());
         while stream.refill()? {
             plain.extend(std::mem::take(&mut stream.chunk));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use orc_rust::proto::r#type::Kind;
 use orc_rust::proto::{self, CompressionKind};
-use prost::Message;
+use prost_orc::Message;
 use skep_model::{HiveType, MAX_PRECISION, Result, bail};
 
 use super::stream::{Compression, MAX_CHUNK_BYTES};

@@ -5,7 +5,7 @@ use arrow::compute::{BatchCoalescer, concat};
 use arrow::datatypes::Decimal128Type;
 use orc_rust::proto::r#type::Kind;
 use orc_rust::proto::{self, CalendarKind, CompressionKind};
-use prost::Message;
+use prost_orc::Message;
 use skep_expr::time::split_seconds;
 use skep_model::{HiveType, Result, TIMESTAMP, bail};
 

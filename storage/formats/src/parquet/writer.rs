@@ -63,7 +63,8 @@ impl Writer {
             other => bail!(Invalid, "hive.parquet.timestamp.time.unit cannot be '{other}'"),
         };
         let is_hybrid = settings.writes_hybrid_calendar("hive.parquet.date.proleptic.gregorian");
-        let layout = Layout { clock: settings.clock(is_hybrid), time_unit };
+        // Hive shifts INT96 by a zone only in files that parquet-mr wrote.
+        let layout = Layout { clock: Clock::wall(is_hybrid), time_unit };
         let columns = &settings.columns;
         let schema = layout.schema(columns, Physical::FIXED_LEN_BYTE_ARRAY)?;
         let true_schema = Some(layout.schema(columns, Physical::INT96)?).filter(|it| *it != schema);

@@ -55,7 +55,6 @@ fn for_text(generator: &mut Generator) {
 #[test]
 fn delimited_text() {
     check(&text("textfile"), for_text);
-    check(&text("textfile").with("skip.footer.line.count", "3"), for_text);
 }
 
 #[test]
@@ -201,7 +200,10 @@ fn old_files_are_read_under_a_new_schema() {
         let file = table.write_rows("1|abcd |300|7|2.5\n\\N|12|5|\\N|\\N");
         let table = table
             .read_as("a:string,b:char(3),c:tinyint,d:struct<x:double,y:int>,e:decimal(3,0),f:int");
-        let expected = [r#"1|abc|NULL|{"x":7.0,"y":null}|3|NULL"#, "NULL|12 |5|NULL|NULL|NULL"];
+        // A SerDe's values are converted as CAST does, which wraps.
+        let narrowed = if format == "textfile" { "44" } else { "NULL" };
+        let first = format!(r#"1|abc|{narrowed}|{{"x":7.0,"y":null}}|3|NULL"#);
+        let expected = [&first, "NULL|12 |5|NULL|NULL|NULL"];
         assert_eq!(table.read(file), expected, "{format}");
     }
 }

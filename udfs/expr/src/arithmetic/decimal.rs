@@ -11,17 +11,16 @@ use skep_model::{HiveType, MAX_PRECISION, Result};
 use super::{ArithmeticOp, no_operator};
 use crate::cast::convert;
 use crate::decimal::{self, divide_wide, fits, pow10, shape_of, wide_pow10};
-use crate::{Args, Options, Typed, Udf};
+use crate::{Args, Options, Typed, Udf, udf};
 
 /// The digits of fraction that a result keeps, however many it needs before the point.
 const LEAST_ADJUSTED_SCALE: u8 = 6;
 
-const ADD: Udf = Udf::new("decimal_add", |args| Ok(sum(args, |right| right))).strict();
-const SUBTRACT: Udf =
-    Udf::new("decimal_subtract", |args| Ok(sum(args, i128::wrapping_neg))).strict();
-const MULTIPLY: Udf = Udf::new("decimal_multiply", |args| Ok(multiply(args))).strict();
-const DIVIDE: Udf = Udf::new("decimal_divide", |args| Ok(divide(args))).strict();
-const MODULO: Udf = Udf::new("decimal_modulo", |args| Ok(modulo(args)));
+const ADD: Udf = udf!("decimal_add", |args| Ok(sum(args, |right| right))).strict();
+const SUBTRACT: Udf = udf!("decimal_subtract", |args| Ok(sum(args, i128::wrapping_neg))).strict();
+const MULTIPLY: Udf = udf!("decimal_multiply", |args| Ok(multiply(args))).strict();
+const DIVIDE: Udf = udf!("decimal_divide", |args| Ok(divide(args))).strict();
+const MODULO: Udf = udf!("decimal_modulo", |args| Ok(modulo(args)));
 
 pub(super) fn apply(
     op: ArithmeticOp,
@@ -56,7 +55,7 @@ fn operand(value: Typed, options: &Options) -> Result<Typed> {
 
 /// Also for day-time intervals.
 pub(super) fn negate(value: Typed) -> Typed {
-    const NEGATE: Udf = Udf::new("decimal_negate", |args| {
+    const NEGATE: Udf = udf!("decimal_negate", |args| {
         let values = args.raw(0).as_primitive::<Decimal128Type>();
         let negated = values.unary::<_, Decimal128Type>(i128::wrapping_neg);
         Ok(Arc::new(negated.with_data_type(args.result_type().clone())))

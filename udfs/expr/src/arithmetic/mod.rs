@@ -14,7 +14,7 @@ use datafusion::logical_expr::{Operator, binary_expr};
 use skep_model::{Error, HiveType, QueryContext, Result, bail, error};
 
 use crate::cast::convert;
-use crate::{Args, Options, Typed, Udf, union_type};
+use crate::{Args, Options, Typed, Udf, udf, union_type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ArithmeticOp {
@@ -49,11 +49,11 @@ macro_rules! by_result_type {
     };
 }
 
-const DIVIDE: Udf = Udf::new("divide", by_result_type!(divide, Float64 => Float64Type)).strict();
+const DIVIDE: Udf = udf!("divide", by_result_type!(divide, Float64 => Float64Type)).strict();
 const MODULO: Udf =
-    Udf::new("modulo", by_result_type!(modulo, Float32 => Float32Type, Float64 => Float64Type));
+    udf!("modulo", by_result_type!(modulo, Float32 => Float32Type, Float64 => Float64Type));
 // DataFusion's simplifier cancels `a ^ b ^ a` even where `a` is NULL.
-const XOR: Udf = Udf::new("bit_xor", by_result_type!(xor));
+const XOR: Udf = udf!("bit_xor", by_result_type!(xor));
 
 fn divide<T: ArrowPrimitiveType>(args: &Args) -> ArrayRef {
     args.try_zip::<T, T>(|left, right| (!right.is_zero()).then(|| left.div_wrapping(right)))

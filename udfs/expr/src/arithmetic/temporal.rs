@@ -9,10 +9,10 @@ use super::{ArithmeticOp, no_operator};
 use crate::cast::convert;
 use crate::coerce::is_time;
 use crate::time::{add_months, from_days, in_range, split_days, with_seconds_toward_1970};
-use crate::{Args, Options, Typed, Udf, Zone, union_type};
+use crate::{Args, Options, Typed, Udf, Zone, udf, union_type};
 
 // Each kernel takes two operands, the sign of the second, and a zone.
-const SHIFT_DAYS: Udf = Udf::new("shift_days", |args| {
+const SHIFT_DAYS: Udf = udf!("shift_days", |args| {
     let (date, days) = (args.primitive::<Date32Type>(0), args.primitive::<Int32Type>(1));
     let (sign, _) = sign_and_zone(args)?;
     Ok(args.build_primitive::<Date32Type>(|row| {
@@ -20,7 +20,7 @@ const SHIFT_DAYS: Udf = Udf::new("shift_days", |args| {
     }))
 });
 
-const SHIFT_MONTHS: Udf = Udf::new("shift_months", |args| {
+const SHIFT_MONTHS: Udf = udf!("shift_months", |args| {
     let time = args.primitive::<Decimal128Type>(0);
     let months = args.primitive::<IntervalYearMonthType>(1);
     let (sign, _) = sign_and_zone(args)?;
@@ -30,14 +30,14 @@ const SHIFT_MONTHS: Udf = Udf::new("shift_months", |args| {
     }))
 });
 
-const SHIFT_NANOS: Udf = Udf::new("shift_nanos", |args| {
+const SHIFT_NANOS: Udf = udf!("shift_nanos", |args| {
     let (sign, zone) = sign_and_zone(args)?;
     Ok(try_zip(args, |time, nanos| {
         Some(zone.to_local(in_range(zone.to_instant(time) + nanos * i128::from(sign))?))
     }))
 });
 
-const NANOS_BETWEEN: Udf = Udf::new("nanos_between", |args| {
+const NANOS_BETWEEN: Udf = udf!("nanos_between", |args| {
     let Options { rules, zone } = Options::from_arg(args, 3)?;
     let instant = |local| match zone.to_instant(local) {
         instant if rules.seconds_round_to_1970 => with_seconds_toward_1970(instant),

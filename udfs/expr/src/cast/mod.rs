@@ -12,12 +12,12 @@ use datafusion::logical_expr::Expr;
 use skep_model::{Error, HiveType, QueryContext, Result, error};
 
 use crate::coerce::{is_time, joint_shape};
-use crate::{Args, Options, Typed, Udf, implicitly_convertible};
+use crate::{Args, Options, Typed, Udf, implicitly_convertible, udf};
 
 /// Takes the value, the name of the type and the options.
-const CAST: Udf = Udf::new("hive_cast", kernel).strict();
+const CAST: Udf = udf!("hive_cast", kernel).strict();
 /// The same, to or from text.
-const TEXT_CAST: Udf = Udf::new("hive_text_cast", kernel).costly();
+const TEXT_CAST: Udf = udf!("hive_text_cast", kernel).costly();
 
 fn kernel(args: &Args) -> Result<ArrayRef> {
     let from = HiveType::from_arrow(args.raw(0).data_type())?;
@@ -26,7 +26,7 @@ fn kernel(args: &Args) -> Result<ArrayRef> {
 }
 
 /// [`CAST`] cannot tell a CHAR, and its length, from the Arrow type.
-const PADDED_BYTES: Udf = Udf::new("padded_bytes", |args| {
+const PADDED_BYTES: Udf = udf!("padded_bytes", |args| {
     let length = args.primitive::<Int64Type>(1).value(0) as u32;
     cast_array(args.raw(0), &HiveType::Char(length), &HiveType::Binary, &Options::default())
 })

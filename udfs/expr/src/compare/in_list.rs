@@ -12,7 +12,7 @@ use super::{
 };
 use crate::access::tuple_fields;
 use crate::logic::balanced;
-use crate::{Options, Typed, Udf, make_struct};
+use crate::{Options, Typed, Udf, make_struct, udf};
 
 /// More tuples than this are looked up in a hash table instead of being tested one by one.
 const MOST_TESTED_TUPLES: usize = 32;
@@ -108,7 +108,7 @@ fn tuple_lookup(value: &Typed, list: &[Typed], options: &Options) -> Result<Opti
 }
 
 /// For a tuple with a NULL: unknown if its other fields match an item, and otherwise false.
-const PARTIAL_MATCH: Udf = Udf::new("partial_tuple_match", |args| {
+const PARTIAL_MATCH: Udf = udf!("partial_tuple_match", |args| {
     let (tuples, items) = (args.raw(0).as_struct(), args.raw(1).as_list::<i32>().value(0));
     let fields =
         tuples.columns().iter().zip(items.as_struct().columns()).map(|(field, item)| {

@@ -10,9 +10,9 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use skep_model::{HiveType, Result};
 
 use crate::cast::with_entries;
-use crate::{Typed, Udf};
+use crate::{Typed, Udf, udf};
 
-const KEY: Udf = Udf::new("grouping_key", |args| canonical(args.raw(0))).strict();
+const KEY: Udf = udf!("grouping_key", |args| canonical(args.raw(0))).strict();
 
 /// The same value with one zero, one NaN, and map entries in order. A no-op for other types.
 pub fn grouping_key(value: Typed) -> Typed {

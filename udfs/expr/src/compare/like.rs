@@ -8,10 +8,10 @@ use arrow::buffer::BooleanBuffer;
 use memchr::memmem::Finder;
 use skep_model::{HiveType, QueryContext, Result};
 
-use crate::{INLINE_BYTES, Typed, Udf, assign};
+use crate::{INLINE_BYTES, Typed, Udf, assign, udf};
 
 /// In Hive a backslash escapes only `%` and `_`; in Arrow it escapes anything.
-const PATTERN: Udf = Udf::new("like_pattern", |args| {
+const PATTERN: Udf = udf!("like_pattern", |args| {
     let patterns = args.text(0);
     Ok(args.build_text(|row, out| {
         let pattern = patterns.get(row)?;
@@ -39,7 +39,7 @@ pub fn like(value: Typed, pattern: Typed, ctx: &QueryContext) -> Result<Typed> {
 }
 
 /// For a constant pattern of plain text and two or more `%`, where Arrow would run a regex.
-const HAS_PARTS: Udf = Udf::new("like_parts", |args| {
+const HAS_PARTS: Udf = udf!("like_parts", |args| {
     let (text, mut parts) = (args.text(0), args.text(1).value(0).split('%'));
     let (start, end) = (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default());
     let inner: Vec<_> = parts.filter(|part| !part.is_empty()).map(Finder::new).collect();

@@ -205,6 +205,7 @@ pub(super) fn histogram_numeric(call: Call, ctx: &QueryContext) -> Result<Typed>
         name: "histogram_numeric",
         method: Method::Summarize(|setup| Histogram::start(bins, setup)),
     };
+    inventory::submit!(UDAF);
     let limit = count_argument(&call.args, 1, 2, ctx)?;
     let value = as_double(call.args[0].clone(), true, ctx)?;
     Ok(UDAF.call(value, [limit], call.distinct, HiveType::array(bin_type())))
@@ -215,6 +216,7 @@ pub(super) fn percentile_approx(mut call: Call, ctx: &QueryContext) -> Result<Ty
         name: "percentile_approx",
         method: Method::Summarize(|setup| Histogram::start(percentiles, setup)),
     };
+    inventory::submit!(UDAF);
     call.args.push(Typed::bigint(DEFAULT_BINS));
     let limit = count_argument(&call.args, 2, 1, ctx)?;
     let (fractions, ty) = fractions(call.args[1].clone(), ctx)?;

@@ -23,6 +23,7 @@ use skep_expr::{Typed, assign, grouping_key, make_struct};
 use skep_model::{HiveType, QueryContext, Result, bail, list_field};
 pub(crate) use totals::{count, count_where};
 use udaf::{Method, Udaf};
+pub use udaf::{aggregate_result, restore_aggregate};
 
 use crate::registry::{Binder, MANY};
 use crate::{Call, Function};
@@ -219,6 +220,7 @@ pub(crate) fn takes_within_group(name: &str) -> bool {
 
 const COLLECT: Udaf =
     Udaf { name: "collect", method: Method::Collect(|lists, _| Ok(Arc::new(lists.clone()))) };
+inventory::submit!(COLLECT);
 
 const COUNT_COLLECTED: Udaf = Udaf {
     name: "count_values",
@@ -226,6 +228,7 @@ const COUNT_COLLECTED: Udaf = Udaf {
         Ok(Arc::new(lists.offsets().lengths().map(|length| length as i64).collect::<Int64Array>()))
     }),
 };
+inventory::submit!(COUNT_COLLECTED);
 
 fn collect(call: Call) -> Typed {
     let (value, distinct) = only_argument(call);

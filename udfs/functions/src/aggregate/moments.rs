@@ -130,6 +130,7 @@ macro_rules! statistic {
                 summaries(<$kind>::default(), |all, $setup| each(all, |$summary| $value), setup)
             }),
         };
+        inventory::submit!($name);
     )+};
 }
 

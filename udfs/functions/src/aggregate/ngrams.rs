@@ -19,6 +19,7 @@ const MOST_WORDS: i64 = 1000;
 
 /// Takes the number of results, then the context: words to match, and NULLs for those to find.
 const NGRAMS: Udaf = Udaf { name: "ngrams", method: Method::Collect(finish) };
+inventory::submit!(NGRAMS);
 
 fn row_type() -> HiveType {
     let ngram = ("ngram".into(), HiveType::array(HiveType::String));

@@ -25,6 +25,7 @@ const CONTINUOUS: Udaf = Udaf {
         }))
     }),
 };
+inventory::submit!(CONTINUOUS);
 
 const DISCRETE: Udaf = Udaf {
     name: "percentile_disc",
@@ -32,6 +33,7 @@ const DISCRETE: Udaf = Udaf {
         Ok(finish(lists, setup, |position, nth| nth(position.ceil() as usize)))
     }),
 };
+inventory::submit!(DISCRETE);
 
 /// `pick` is given a position among the sorted values, from 0, and a way to read them.
 fn finish(

@@ -6,7 +6,7 @@ use arrow::array::{Array, AsArray};
 use arrow::compute::{SortOptions, is_null, nullif};
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
-use skep_expr::{Args, Typed, Udf, grouping_key};
+use skep_expr::{Args, Typed, Udf, grouping_key, udf};
 use skep_model::{HiveType, Result};
 
 /// Applies `extreme` to the keys of `value`. A NULL within a value loses to anything else, so it
@@ -26,13 +26,13 @@ fn converter(args: &Args, data_type: &DataType) -> Result<RowConverter> {
     Ok(RowConverter::new(vec![SortField::new_with_options(data_type.clone(), options)])?)
 }
 
-const ENCODE: Udf = Udf::new("to_sort_key", |args| {
+const ENCODE: Udf = udf!("to_sort_key", |args| {
     let values = args.raw(0);
     let keys = converter(args, values.data_type())?.convert_columns(&[Arc::clone(values)])?;
     Ok(nullif(&keys.try_into_binary()?, &is_null(values)?)?)
 });
 
-const DECODE: Udf = Udf::new("from_sort_key", |args| {
+const DECODE: Udf = udf!("from_sort_key", |args| {
     let converter = converter(args, args.result_type())?;
     let null = converter.convert_columns(&[arrow::array::new_null_array(args.result_type(), 1)])?;
     let parser = converter.parser();

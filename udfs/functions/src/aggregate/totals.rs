@@ -8,7 +8,7 @@ use datafusion::functions_aggregate::{approx_distinct, count, min_max, sum};
 use datafusion::logical_expr::utils::COUNT_STAR_EXPANSION;
 use datafusion::logical_expr::{Expr, Operator, cast};
 use skep_expr::{
-    ArithmeticOp, Typed, Udf, arithmetic, assign, balanced, case, decimal, grouping_key,
+    ArithmeticOp, Typed, Udf, arithmetic, assign, balanced, case, decimal, grouping_key, udf,
 };
 use skep_model::{HiveType, MAX_PRECISION, QueryContext, Result, bail};
 
@@ -95,7 +95,7 @@ pub(super) fn sum(call: Call, ctx: &QueryContext) -> Result<Typed> {
 
 /// A sum over a count, each of which the query may need anyway.
 pub(super) fn avg(call: Call, ctx: &QueryContext) -> Result<Typed> {
-    const DIVIDE: Udf = Udf::new("decimal_average", |args| {
+    const DIVIDE: Udf = udf!("decimal_average", |args| {
         let (sum, count) = (args.primitive::<Decimal128Type>(0), args.primitive::<Int64Type>(1));
         let (&DataType::Decimal128(_, from), &DataType::Decimal128(precision, scale)) =
             (args.raw(0).data_type(), args.result_type())
@@ -147,6 +147,7 @@ const DECIMAL_SUM: Udaf = Udaf {
     name: "decimal_sum",
     method: Method::Summarize(|setup| summaries(DecimalSum::default(), DecimalSum::finish, setup)),
 };
+inventory::submit!(DECIMAL_SUM);
 
 /// Exact, so that whether a sum overflows does not depend on the order of the rows.
 #[derive(Clone, Debug, Default)]
@@ -212,8 +213,11 @@ const MAX: u8 = 2;
 
 // DataFusion's sum slides by subtracting, which never recovers from a huge value or a NaN.
 const DOUBLE_SUM: Udaf = Reduced::<SUM>::udaf("double_sum");
+inventory::submit!(DOUBLE_SUM);
 const DOUBLE_MIN: Udaf = Reduced::<MIN>::udaf("double_min");
+inventory::submit!(DOUBLE_MIN);
 const DOUBLE_MAX: Udaf = Reduced::<MAX>::udaf("double_max");
+inventory::submit!(DOUBLE_MAX);
 
 #[derive(Clone, Debug, Default)]
 struct Reduced<const HOW: u8> {

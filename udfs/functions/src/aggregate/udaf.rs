@@ -22,7 +22,8 @@ use skep_model::{HiveType, list_field};
 use super::collector::{Collector, Finish};
 use super::summary::Summaries;
 
-/// An aggregate of one value, whose NULLs are skipped, and any number of constants.
+/// An aggregate of one value, whose NULLs are skipped, and any number of constants. Each is listed
+/// with `inventory::submit!`, so that a plan from another process finds it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Udaf {
     pub name: &'static str,
@@ -55,11 +56,29 @@ impl Udaf {
         distinct: bool,
         ty: HiveType,
     ) -> Typed {
-        let signature = Signature::variadic_any(Volatility::Immutable);
-        let instance = Instance { udaf: self, result: ty.to_arrow(), signature };
+        debug_assert!(restore_aggregate(self.name, DataType::Null).is_some(), "it is not listed");
         let args = std::iter::once(value).chain(constants).map(|arg| arg.expr).collect();
-        aggregate_node(Arc::new(AggregateUDF::new_from_impl(instance)), args, distinct, ty)
+        aggregate_node(self.function(ty.to_arrow()), args, distinct, ty)
     }
+
+    fn function(self, result: DataType) -> Arc<AggregateUDF> {
+        let signature = Signature::variadic_any(Volatility::Immutable);
+        Arc::new(Instance { udaf: self, result, signature }.into())
+    }
+}
+
+inventory::collect!(Udaf);
+
+/// What [`restore_aggregate`] needs beside the name, unless `function` is DataFusion's.
+pub fn aggregate_result(function: &AggregateUDF) -> Option<&DataType> {
+    function.inner().downcast_ref::<Instance>().map(|instance| &instance.result)
+}
+
+pub fn restore_aggregate(name: &str, result: DataType) -> Option<Arc<AggregateUDF>> {
+    inventory::iter::<Udaf>
+        .into_iter()
+        .find(|udaf| udaf.name == name)
+        .map(|udaf| udaf.function(result))
 }
 
 pub(super) fn aggregate_node(

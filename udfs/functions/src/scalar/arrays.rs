@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayRef, AsArray, DynComparator, UInt32Array, make_co
 use arrow::buffer::NullBuffer;
 use arrow::compute::{SortOptions, concat, take};
 use arrow::datatypes::{DataType, Int32Type};
-use skep_expr::{Args, Typed, Udf, assign, common_type, order};
+use skep_expr::{Args, Typed, Udf, assign, common_type, order, udf};
 use skep_model::{HiveType, QueryContext, Result, bail, error};
 
 use super::bind::Param::{AsText, Long};
@@ -185,7 +185,7 @@ fn is_valid(nulls: Option<&NullBuffer>, index: usize) -> bool {
     nulls.is_none_or(|nulls| nulls.is_valid(index))
 }
 
-const SIZE: Udf = Udf::new("size", |args| {
+const SIZE: Udf = udf!("size", |args| {
     let array = args.raw(0);
     let offsets = match array.data_type() {
         DataType::List(_) => array.as_list::<i32>().value_offsets(),
@@ -203,14 +203,14 @@ fn matcher(args: &Args) -> Result<impl Fn(usize, usize) -> bool> {
     Ok(move |place, row| compare(place, if constant { 0 } else { row }).is_eq())
 }
 
-const CONTAINS: Udf = Udf::new("array_contains", |args| {
+const CONTAINS: Udf = udf!("array_contains", |args| {
     let ((_, places), matches, nulls) = (array_at(args, 0), matcher(args)?, args.nulls());
     Ok(args.build_boolean(|row| {
         Some(is_valid(nulls.as_ref(), row) && places(row).any(|place| matches(place, row)))
     }))
 });
 
-const REMOVE: Udf = Udf::new("array_remove", |args| {
+const REMOVE: Udf = udf!("array_remove", |args| {
     let ((source, places), matches) = (array_at(args, 0), matcher(args)?);
     gather(args, source, |row, kept| {
         kept.extend(places(row).filter(|&place| !matches(place, row)));
@@ -228,8 +228,8 @@ fn first_element(args: &Args, descending: bool) -> Result<ArrayRef> {
     Ok(take(source, &first.collect::<UInt32Array>(), None)?)
 }
 
-const MIN: Udf = Udf::new("array_min", |args| first_element(args, false));
-const MAX: Udf = Udf::new("array_max", |args| first_element(args, true));
+const MIN: Udf = udf!("array_min", |args| first_element(args, false));
+const MAX: Udf = udf!("array_max", |args| first_element(args, true));
 
 /// The distinct elements of one or two arrays that `keep` takes, given whether each array has them.
 fn combine(args: &Args, keep: fn(bool, bool) -> bool) -> Result<ArrayRef> {
@@ -254,12 +254,12 @@ fn combine(args: &Args, keep: fn(bool, bool) -> bool) -> Result<ArrayRef> {
     })
 }
 
-const DISTINCT: Udf = Udf::new("array_distinct", |args| combine(args, |_, _| true));
-const UNION: Udf = Udf::new("array_union", |args| combine(args, |_, _| true));
-const INTERSECT: Udf = Udf::new("array_intersect", |args| combine(args, |a, b| a && b));
-const EXCEPT: Udf = Udf::new("array_except", |args| combine(args, |a, b| a && !b));
+const DISTINCT: Udf = udf!("array_distinct", |args| combine(args, |_, _| true));
+const UNION: Udf = udf!("array_union", |args| combine(args, |_, _| true));
+const INTERSECT: Udf = udf!("array_intersect", |args| combine(args, |a, b| a && b));
+const EXCEPT: Udf = udf!("array_except", |args| combine(args, |a, b| a && !b));
 
-const SLICE: Udf = Udf::new("array_slice", |args| {
+const SLICE: Udf = udf!("array_slice", |args| {
     let ((source, places), start, length) = (array_at(args, 0), long(args, 1), long(args, 2));
     gather(args, source, |row, kept| {
         let (places, start, length) = (places(row), start.value(row), length.value(row));
@@ -285,7 +285,7 @@ fn array_join(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     Ok(JOIN.call([array].into_iter().chain(texts), HiveType::String))
 }
 
-const JOIN: Udf = Udf::new("array_join", |args| {
+const JOIN: Udf = udf!("array_join", |args| {
     let (list, separator, null_text) = (args.list(0), args.text(1), args.text(2));
     let (_, places) = array_at(args, 0);
     texts_skipping(args, None, |row, out| match separator.get(row) {
@@ -317,7 +317,7 @@ fn sort_array_by(mut args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
 }
 
 /// Takes an array, whether to descend, and the numbers of the fields to sort by, if any.
-const SORT: Udf = Udf::new("sort_array", |args| {
+const SORT: Udf = udf!("sort_array", |args| {
     let (source, places) = array_at(args, 0);
     let descending = args.boolean(1).value(0);
     let field = |index| source.as_struct().column(long(args, index).value(0) as usize);

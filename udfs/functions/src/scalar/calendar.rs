@@ -7,7 +7,7 @@ use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float64Type, Int32Type, IntervalYearMonthType,
 };
 use skep_expr::time::{self, NANOS_PER_DAY, NANOS_PER_SECOND, SECONDS_PER_DAY};
-use skep_expr::{Args, Rules, Typed, Udf, Zone, assign, parse, print};
+use skep_expr::{Args, Rules, Typed, Udf, Zone, assign, parse, print, udf};
 use skep_model::{HiveType, QueryContext, Result, bail};
 
 use super::bind::Param::{Day, Int, Moment, Text};
@@ -23,7 +23,7 @@ use crate::java::{self, Tie};
 macro_rules! date_part {
     ($name:literal, $description:literal, $part:expr) => {
         scalar(concat!($name, "(date)"), $description, 1..=1, |args, ctx| {
-            let udf = Udf::new($name, |args| unary::<Date32Type, Int32Type>(args, $part));
+            let udf = udf!($name, |args| unary::<Date32Type, Int32Type>(args, $part));
             match interval_part($name, &args[0]) {
                 Some(part) => Ok(part),
                 None => call(udf, args, &[Day], HiveType::Int, ctx),
@@ -36,7 +36,7 @@ macro_rules! date_part {
 macro_rules! time_part {
     ($name:literal, $description:literal, $seconds:literal, $count:literal) => {
         scalar(concat!($name, "(timestamp)"), $description, 1..=1, |args, ctx| {
-            let udf = Udf::new($name, |args| {
+            let udf = udf!($name, |args| {
                 unary::<Decimal128Type, Int32Type>(args, |nanos| {
                     (time::split_days(nanos).1 / (NANOS_PER_SECOND as i64 * $seconds) % $count)
                         as i32
@@ -58,8 +58,11 @@ macro_rules! floor_to {
             concat!("The start of the ", $unit, ". Also `FLOOR(timestamp TO ", $unit, ")`."),
             1..=1,
             |args, ctx| {
-                let kernel = |args: &Args| unary::<Decimal128Type, Decimal128Type>(args, $floor);
-                floor(Udf::new(concat!("floor_", $unit), kernel), args, ctx)
+                let udf = udf!(concat!("floor_", $unit), |args| unary::<
+                    Decimal128Type,
+                    Decimal128Type,
+                >(args, $floor));
+                floor(udf, args, ctx)
             },
         )
     };
@@ -210,9 +213,9 @@ fn read_text<T: ArrowPrimitiveType>(
 }
 
 const LEADING_DATE: Udf =
-    Udf::new("leading_date", |args| read_text::<Date32Type>(args, date_at_start)).costly();
+    udf!("leading_date", |args| read_text::<Date32Type>(args, date_at_start)).costly();
 
-const LENIENT_TIMESTAMP: Udf = Udf::new("lenient_timestamp", |args| {
+const LENIENT_TIMESTAMP: Udf = udf!("lenient_timestamp", |args| {
     read_text::<Decimal128Type>(args, |text, rules| {
         parse::timestamp(text.as_bytes(), rules)
             .or_else(|| date_at_start(text, rules).map(time::from_days))
@@ -220,7 +223,7 @@ const LENIENT_TIMESTAMP: Udf = Udf::new("lenient_timestamp", |args| {
 })
 .costly();
 
-const TIME_OF_DAY: Udf = Udf::new("time_of_day", |args| {
+const TIME_OF_DAY: Udf = udf!("time_of_day", |args| {
     read_text::<Decimal128Type>(args, |text, rules| {
         if rules.hour_needs_time {
             return Some(time::from_seconds(read_leniently(&PLAIN[1..], text)?, 0));
@@ -293,8 +296,8 @@ fn whole_units<T: ArrowPrimitiveType<Native: Into<i128>>>(args: &Args) -> Result
     unary::<T, Int32Type>(args, |length| (length.into() / size % count) as i32)
 }
 
-const MONTHS_PART: Udf = Udf::new("months_part", whole_units::<IntervalYearMonthType>);
-const NANOS_PART: Udf = Udf::new("nanos_part", whole_units::<Decimal128Type>);
+const MONTHS_PART: Udf = udf!("months_part", whole_units::<IntervalYearMonthType>);
+const NANOS_PART: Udf = udf!("nanos_part", whole_units::<Decimal128Type>);
 
 fn shift_days(udf: Udf, args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     let [date, days] = exactly(args);
@@ -309,11 +312,11 @@ fn add_days(args: &Args, add: impl Fn(i32, i32) -> i32) -> Result<ArrayRef> {
     }
 }
 
-const DATE_ADD: Udf = Udf::new("date_add", |args| add_days(args, i32::wrapping_add));
-const DATE_SUB: Udf = Udf::new("date_sub", |args| add_days(args, i32::wrapping_sub));
+const DATE_ADD: Udf = udf!("date_add", |args| add_days(args, i32::wrapping_add));
+const DATE_SUB: Udf = udf!("date_sub", |args| add_days(args, i32::wrapping_sub));
 
 const DATEDIFF: Udf =
-    Udf::new("datediff", |args| Ok(args.zip::<Date32Type, Int32Type>(i32::wrapping_sub)));
+    udf!("datediff", |args| Ok(args.zip::<Date32Type, Int32Type>(i32::wrapping_sub)));
 
 fn last_of_month(days: i32) -> i32 {
     let (year, month, day) = time::civil_from_days(days);
@@ -326,7 +329,7 @@ fn first_of_months(days: i32, months: u32) -> i32 {
     time::days_from_civil(year, month - (month - 1) % months, 1)
 }
 
-const ADD_MONTHS: Udf = Udf::new("add_months", |args| {
+const ADD_MONTHS: Udf = udf!("add_months", |args| {
     let (start, months) = (args.primitive::<Decimal128Type>(0), int(args, 1));
     let pattern = DatePattern::new(args.text(2).value(0), Dialect::Simple(Calendar::Gregorian))?;
     texts(args, |row, out| {
@@ -340,7 +343,7 @@ const ADD_MONTHS: Udf = Udf::new("add_months", |args| {
 })
 .costly();
 
-const MONTHS_BETWEEN: Udf = Udf::new("months_between", |args| {
+const MONTHS_BETWEEN: Udf = udf!("months_between", |args| {
     let (times, rounded) =
         ([0, 1].map(|index| args.primitive::<Decimal128Type>(index)), args.boolean(2));
     values::<Float64Type>(args, |row| {
@@ -377,9 +380,9 @@ fn date_texts(
 }
 
 const LAST_DAY: Udf =
-    Udf::new("last_day", |args| date_texts(args, |_, days| Ok(Some(last_of_month(days))))).costly();
+    udf!("last_day", |args| date_texts(args, |_, days| Ok(Some(last_of_month(days))))).costly();
 
-const NEXT_DAY: Udf = Udf::new("next_day", |args| {
+const NEXT_DAY: Udf = udf!("next_day", |args| {
     let mut weekday = Prepared::new(args.text(1), |name: &str| {
         let is_named = |full: &&str| {
             [&full[..2], &full[..3], full].iter().any(|form| form.eq_ignore_ascii_case(name))
@@ -400,7 +403,7 @@ pub(super) fn first_day(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     Ok(FIRST_DAY.call([leading_date(date, ctx)?, unit], HiveType::String))
 }
 
-const FIRST_DAY: Udf = Udf::new("first_day", |args| {
+const FIRST_DAY: Udf = udf!("first_day", |args| {
     let unit = args.text(1);
     date_texts(args, |row, days| {
         Ok(match unit.value(row) {
@@ -427,7 +430,7 @@ fn floor_seconds<const SECONDS: i64>(nanos: i128) -> i128 {
     time::from_seconds(time::split_seconds(nanos).0.div_euclid(SECONDS) * SECONDS, 0)
 }
 
-const TUMBLING_WINDOW: Udf = Udf::new("tumbling_window", |args| {
+const TUMBLING_WINDOW: Udf = udf!("tumbling_window", |args| {
     let columns = [0, 1, 2].map(|index| args.primitive::<Decimal128Type>(index));
     values::<Decimal128Type>(args, |row| {
         let [at, length, origin] = columns.map(|column| column.value(row));
@@ -438,7 +441,7 @@ const TUMBLING_WINDOW: Udf = Udf::new("tumbling_window", |args| {
     })
 });
 
-const HYBRID: Udf = Udf::new("datetime_legacy_hybrid_calendar", |args| {
+const HYBRID: Udf = udf!("datetime_legacy_hybrid_calendar", |args| {
     unary::<Decimal128Type, Decimal128Type>(args, |nanos| {
         let (days, time_of_day) = time::split_days(nanos);
         let (year, month, day) = Calendar::Hybrid.civil(days);

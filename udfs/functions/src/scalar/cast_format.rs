@@ -2,7 +2,7 @@
 
 use arrow::datatypes::Decimal128Type;
 use skep_expr::time::{self, NANOS_PER_SECOND};
-use skep_expr::{Typed, Udf, assign};
+use skep_expr::{Typed, Udf, assign, udf};
 use skep_model::{HiveType, QueryContext, Result, bail, error};
 
 use super::bind::{constant_name, exactly};
@@ -358,13 +358,13 @@ fn cast_format(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     assign(result, &ty, ctx)
 }
 
-const READ: Udf = Udf::new("read_by_template", |args| {
+const READ: Udf = udf!("read_by_template", |args| {
     let (text, template) = (args.text(0), Template::new(args.text(1).value(0), true)?);
     let this_year = int(args, 2).value(0).into();
     values::<Decimal128Type>(args, |row| Ok(template.read(text.value(row), this_year)))
 });
 
-const PRINT: Udf = Udf::new("print_by_template", |args| {
+const PRINT: Udf = udf!("print_by_template", |args| {
     let (time, template) =
         (args.primitive::<Decimal128Type>(0), Template::new(args.text(1).value(0), false)?);
     texts(args, |row, out| {

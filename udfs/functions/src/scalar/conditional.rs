@@ -9,7 +9,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::Expr;
 use skep_expr::{
     Args, CompareOp, Typed, Udf, assign, canonical, case, choose, compare, comparison_type,
-    condition, unify,
+    condition, udf, unify,
 };
 use skep_model::{HiveType, QueryContext, Result, bail};
 
@@ -121,7 +121,7 @@ pub(crate) fn coalesce(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     case(None, branches.collect(), last, ctx)
 }
 
-const COALESCE: Udf = Udf::new("first_not_null", |args| {
+const COALESCE: Udf = udf!("first_not_null", |args| {
     let mut result = args.array(0)?;
     for index in 1..args.len() {
         match result.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
@@ -133,7 +133,7 @@ const COALESCE: Udf = Udf::new("first_not_null", |args| {
 });
 
 const NULLIF: Udf =
-    Udf::new("null_where", |args| Ok(nullif(&args.array(0)?, args.array(1)?.as_boolean())?));
+    udf!("null_where", |args| Ok(nullif(&args.array(0)?, args.array(1)?.as_boolean())?));
 
 fn extreme(udf: Udf, args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     let args = convert(args, &[Primitive], ctx)?;
@@ -155,10 +155,10 @@ fn first_in_order(args: &Args, descending: bool) -> Result<ArrayRef> {
     Ok(result)
 }
 
-const GREATEST: Udf = Udf::new("hive_greatest", |args| first_in_order(args, true));
-const LEAST: Udf = Udf::new("hive_least", |args| first_in_order(args, false));
+const GREATEST: Udf = udf!("hive_greatest", |args| first_in_order(args, true));
+const LEAST: Udf = udf!("hive_least", |args| first_in_order(args, false));
 
-const ASSERT_TRUE: Udf = Udf::new("assert_true", |args| {
+const ASSERT_TRUE: Udf = udf!("assert_true", |args| {
     let holds: &BooleanArray = args.raw(0).as_boolean();
     if args.rows() > 0 && holds.false_count() > 0 {
         bail!(Data, "ASSERT_TRUE(): assertion failed");

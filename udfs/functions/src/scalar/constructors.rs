@@ -9,7 +9,7 @@ use arrow::array::{
 use arrow::buffer::NullBuffer;
 use arrow::compute::{SortOptions, interleave, nullif, take};
 use arrow::datatypes::DataType;
-use skep_expr::{Args, Typed, Udf, assign, make_struct, unify};
+use skep_expr::{Args, Typed, Udf, assign, make_struct, udf, unify};
 use skep_model::{HiveType, QueryContext, Result, bail, error, map_field};
 
 use super::arrays::{elements, equal_runs};
@@ -108,7 +108,7 @@ fn named_struct(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     Ok(make_struct((0..args.len()).step_by(2).map(field).collect::<Result<_>>()?))
 }
 
-const ARRAY: Udf = Udf::new("array", |args| {
+const ARRAY: Udf = udf!("array", |args| {
     let lists = Lists::collect(args.rows(), None, |row| Ok((row + 1) * args.len()))?;
     if let (0, DataType::List(element)) = (args.len(), args.result_type()) {
         return lists.of(new_empty_array(element.data_type()));
@@ -120,7 +120,7 @@ const ARRAY: Udf = Udf::new("array", |args| {
     lists.of(interleave(&columns, &places.collect::<Vec<_>>())?)
 });
 
-const MAP: Udf = Udf::new("map", |args| {
+const MAP: Udf = udf!("map", |args| {
     let (keys, values) = (args.array(0)?, args.array(1)?);
     let (keys, values) = (keys.as_list::<i32>(), values.as_list::<i32>());
     let lists = Lists { offsets: keys.offsets().clone(), nulls: None };
@@ -164,7 +164,7 @@ pub(super) fn make_structs(
     Ok(StructArray::try_new(fields.clone(), columns, nulls)?)
 }
 
-const CREATE_UNION: Udf = Udf::new("create_union", |args| {
+const CREATE_UNION: Udf = udf!("create_union", |args| {
     let (tag, choices) = (int(args, 0), args.len() - 1);
     let tags = (0..args.rows()).map(|row| match tag.get(row) {
         Some(tag) if !(0..choices as i32).contains(&tag) => {
@@ -247,8 +247,7 @@ fn drop_tags(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
     })
 }
 
-const EXTRACT_UNION: Udf =
-    Udf::new("extract_union", |args| drop_tags(args.raw(0), args.result_type()));
+const EXTRACT_UNION: Udf = udf!("extract_union", |args| drop_tags(args.raw(0), args.result_type()));
 
 fn map_argument(args: Vec<Typed>) -> Result<(Typed, HiveType, HiveType)> {
     let [map] = exactly(args);
@@ -274,5 +273,5 @@ fn map_side(args: &Args, side: fn(&MapArray) -> &ArrayRef) -> Result<ArrayRef> {
     lists.of(take(side(map), &UInt32Array::from(places), None)?)
 }
 
-const MAP_KEYS: Udf = Udf::new("map_keys", |args| map_side(args, MapArray::keys));
-const MAP_VALUES: Udf = Udf::new("map_values", |args| map_side(args, MapArray::values));
+const MAP_KEYS: Udf = udf!("map_keys", |args| map_side(args, MapArray::keys));
+const MAP_VALUES: Udf = udf!("map_values", |args| map_side(args, MapArray::values));

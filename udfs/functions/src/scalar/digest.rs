@@ -9,7 +9,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::Int64Type;
 use sha2::Digest;
 use skep_expr::hash::{Bucketing, hash};
-use skep_expr::{Args, Typed, Udf};
+use skep_expr::{Args, Typed, Udf, udf};
 use skep_model::{HiveType, Result};
 
 use super::bind::Param::{Binary, Bytes};
@@ -74,7 +74,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     ),
 ];
 
-const CRC32: Udf = Udf::new("crc32", |args| {
+const CRC32: Udf = udf!("crc32", |args| {
     let (bytes, fresh) = (BytesArg::new(args, 0), crc32fast::Hasher::new());
     total::<Int64Type>(args, |row| {
         let mut hasher = fresh.clone();
@@ -91,12 +91,12 @@ fn digest<D: Digest>(args: &Args) -> Result<ArrayRef> {
     })
 }
 
-pub(super) const MD5: Udf = Udf::new("md5", digest::<md5::Md5>).costly();
-const SHA1: Udf = Udf::new("sha1", digest::<sha1::Sha1>).costly();
-const SHA224: Udf = Udf::new("sha224", digest::<sha2::Sha224>);
-pub(super) const SHA256: Udf = Udf::new("sha256", digest::<sha2::Sha256>).costly();
-const SHA384: Udf = Udf::new("sha384", digest::<sha2::Sha384>);
-pub(super) const SHA512: Udf = Udf::new("sha512", digest::<sha2::Sha512>);
+pub(super) const MD5: Udf = udf!("md5", digest::<md5::Md5>).costly();
+const SHA1: Udf = udf!("sha1", digest::<sha1::Sha1>).costly();
+const SHA224: Udf = udf!("sha224", digest::<sha2::Sha224>);
+pub(super) const SHA256: Udf = udf!("sha256", digest::<sha2::Sha256>).costly();
+const SHA384: Udf = udf!("sha384", digest::<sha2::Sha384>);
+pub(super) const SHA512: Udf = udf!("sha512", digest::<sha2::Sha512>);
 
 /// `None` if the key is not of the cipher's size, or the padding is wrong.
 fn run_cipher<C>(input: &[u8], key: &[u8], encrypt: bool) -> Option<Vec<u8>>
@@ -126,5 +126,5 @@ fn aes(args: &Args, encrypt: bool) -> Result<ArrayRef> {
     })
 }
 
-const ENCRYPT: Udf = Udf::new("aes_encrypt", |args| aes(args, true));
-const DECRYPT: Udf = Udf::new("aes_decrypt", |args| aes(args, false));
+const ENCRYPT: Udf = udf!("aes_encrypt", |args| aes(args, true));
+const DECRYPT: Udf = udf!("aes_decrypt", |args| aes(args, false));

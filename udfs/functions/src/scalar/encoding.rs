@@ -1,5 +1,6 @@
 //! Numbers in other bases, and bytes as text.
 
+use skep_expr::udf;
 use std::fmt::Write;
 use std::io::Read;
 
@@ -87,12 +88,12 @@ pub(super) fn hex_byte(high: u8, low: u8) -> Option<u8> {
     Some((char::from(high).to_digit(16)? << 4 | char::from(low).to_digit(16)?) as u8)
 }
 
-const BIN: Udf = Udf::new("bin", |args| {
+const BIN: Udf = udf!("bin", |args| {
     let number = long(args, 0);
     texts(args, |row, out| Ok(write!(out, "{:b}", number.value(row)).is_ok()))
 });
 
-const HEX: Udf = Udf::new("hex", |args| {
+const HEX: Udf = udf!("hex", |args| {
     if *args.raw(0).data_type() == DataType::Int64 {
         let number = long(args, 0);
         return texts(args, |row, out| Ok(write!(out, "{:X}", number.value(row)).is_ok()));
@@ -104,7 +105,7 @@ const HEX: Udf = Udf::new("hex", |args| {
     })
 });
 
-const UNHEX: Udf = Udf::new("unhex", |args| {
+const UNHEX: Udf = udf!("unhex", |args| {
     let text = args.text(0);
     binaries(args, |row, out| {
         let (odd_digit, pairs) = text.value(row).as_bytes().as_rchunks();
@@ -113,7 +114,7 @@ const UNHEX: Udf = Udf::new("unhex", |args| {
     })
 });
 
-const CONV: Udf = Udf::new("conv", |args| {
+const CONV: Udf = udf!("conv", |args| {
     let (text, from, to) = (args.text(0), int(args, 1), int(args, 2));
     texts(args, |row, out| {
         let (text, from, signed) = (text.value(row), from.value(row) as u32, to.value(row) < 0);
@@ -142,7 +143,7 @@ const CONV: Udf = Udf::new("conv", |args| {
     })
 });
 
-const BASE64: Udf = Udf::new("base64", |args| {
+const BASE64: Udf = udf!("base64", |args| {
     let bytes = args.binary(0);
     texts(args, |row, out| {
         STANDARD.encode_string(bytes.value(row), out);
@@ -170,7 +171,7 @@ fn decode_base64(text: &str, out: &mut Vec<u8>) {
     }
 }
 
-const UNBASE64: Udf = Udf::new("unbase64", |args| {
+const UNBASE64: Udf = udf!("unbase64", |args| {
     let text = args.text(0);
     binaries(args, |row, out| {
         decode_base64(text.value(row), out);
@@ -179,7 +180,7 @@ const UNBASE64: Udf = Udf::new("unbase64", |args| {
 });
 
 // In both directions, Hive fails on a fault only if the charset is a constant.
-const ENCODE: Udf = Udf::new("encode", |args| {
+const ENCODE: Udf = udf!("encode", |args| {
     let (text, name) = (args.text(0), args.text(1));
     let mut charset = Prepared::new(name, Charset::named);
     binaries(args, |row, out| {
@@ -190,7 +191,7 @@ const ENCODE: Udf = Udf::new("encode", |args| {
     })
 });
 
-const DECODE: Udf = Udf::new("decode", |args| {
+const DECODE: Udf = udf!("decode", |args| {
     let (bytes, name) = (args.binary(0), args.text(1));
     let mut charset = Prepared::new(name, Charset::named);
     texts(args, |row, out| {
@@ -201,7 +202,7 @@ const DECODE: Udf = Udf::new("decode", |args| {
     })
 });
 
-const DESERIALIZE: Udf = Udf::new("deserialize", |args| {
+const DESERIALIZE: Udf = udf!("deserialize", |args| {
     let (message, format) = (args.text(0), args.text(1));
     texts(args, |row, out| {
         match format.value(row) {

@@ -4,7 +4,7 @@ use arrow::array::Array;
 use arrow::datatypes::{
     DataType, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
-use skep_expr::{Args, Typed, Udf, assign};
+use skep_expr::{Args, Typed, Udf, assign, udf};
 use skep_model::{HiveType, QueryContext, Result, bail};
 
 use super::bind::Param::{AsText, Long, Text};
@@ -46,7 +46,7 @@ fn format_number(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     Ok(FORMAT_NUMBER.call([assign(number, &ty, ctx)?, format], HiveType::String))
 }
 
-const FORMAT_NUMBER: Udf = Udf::new("format_number", |args| {
+const FORMAT_NUMBER: Udf = udf!("format_number", |args| {
     let write = |format: &NumberFormat, row, out: &mut String| match args.raw(0).data_type() {
         DataType::Decimal128(_, scale) => {
             format.write_decimal(
@@ -89,7 +89,7 @@ pub(super) fn printf(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
 }
 
 /// How Hadoop's `BytesWritable` prints.
-const SPACED_HEX: Udf = Udf::new("spaced_hex", |args| {
+const SPACED_HEX: Udf = udf!("spaced_hex", |args| {
     let bytes = args.binary(0);
     texts(args, |row, out| {
         for byte in bytes.value(row) {
@@ -115,7 +115,7 @@ fn value_at(args: &Args, index: usize, row: usize) -> Value<'_> {
     value.unwrap_or(Value::Null)
 }
 
-const PRINTF: Udf = Udf::new("printf", |args| {
+const PRINTF: Udf = udf!("printf", |args| {
     let source = args.text(0);
     let mut format = Prepared::new(source, |format| printf::parse(format, args.len() - 1));
     texts_skipping(args, None, |row, out| {

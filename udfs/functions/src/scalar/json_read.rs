@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, StringViewBuilder};
 use arrow::buffer::NullBuffer;
-use skep_expr::{Options, Typed, Udf, cast_array};
+use skep_expr::{Options, Typed, Udf, cast_array, udf};
 use skep_model::{HiveType, QueryContext, Result, bail};
 
 use super::bind::Param::AsText;
@@ -31,7 +31,7 @@ fn json_read(mut args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
 /// A node of some row's document. `None` is NULL.
 type Value<'a> = Option<(&'a Document<'a>, usize)>;
 
-const JSON_READ: Udf = Udf::new("json_read", |args| {
+const JSON_READ: Udf = udf!("json_read", |args| {
     let json = args.text(0);
     let documents = (0..args.rows()).map(|row| {
         let Some(text) = json.get(row).filter(|text| !java::trim(text).is_empty()) else {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrow::datatypes::{Date32Type, Int64Type};
-use skep_expr::{Args, Rules, Typed, Udf, assign, time};
+use skep_expr::{Args, Rules, Typed, Udf, assign, time, udf};
 use skep_model::{HiveType, QueryContext, Result, bail, error};
 
 use super::bind::Param::{AsText, Primitive};
@@ -151,7 +151,7 @@ fn hidden_part(args: &Args) -> impl Fn(usize) -> Range<usize> {
     }
 }
 
-const MASK_TEXT: Udf = Udf::new("mask_text", |args| {
+const MASK_TEXT: Udf = udf!("mask_text", |args| {
     let hidden = hidden_part(args);
     let [upper, lower, digit, other] =
         [4, 5, 6, 7].map(|at| char::from_u32(int(args, at).value(0) as u32));
@@ -170,7 +170,7 @@ const MASK_TEXT: Udf = Udf::new("mask_text", |args| {
     })
 });
 
-const MASK_INTEGER: Udf = Udf::new("mask_integer", |args| {
+const MASK_INTEGER: Udf = udf!("mask_integer", |args| {
     let (hidden, mask) = (hidden_part(args), i64::from(int(args, 4).value(0)));
     unary::<Int64Type, Int64Type>(args, |value| {
         let mut buffer = itoa::Buffer::new();
@@ -184,7 +184,7 @@ const MASK_INTEGER: Udf = Udf::new("mask_integer", |args| {
     })
 });
 
-const MASK_DATE: Udf = Udf::new("mask_date", |args| {
+const MASK_DATE: Udf = udf!("mask_date", |args| {
     let [year, month, day] =
         [1, 2, 3].map(|at| Some(int(args, at).value(0)).filter(|&part| part != UNMASKED));
     unary::<Date32Type, Date32Type>(args, |days| {

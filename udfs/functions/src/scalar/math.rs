@@ -7,7 +7,7 @@ use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type,
     i256,
 };
-use skep_expr::{Args, Rules, Typed, Udf, assign, comparison_type, decimal};
+use skep_expr::{Args, Rules, Typed, Udf, assign, comparison_type, decimal, udf};
 use skep_model::{HiveType, QueryContext, Result, bail};
 
 use super::bind::Param::{AsInt, Int, Real};
@@ -27,10 +27,10 @@ macro_rules! real {
 
 macro_rules! real_udf {
     ($name:expr, $value:expr) => {
-        Udf::new($name, |args| unary::<Float64Type, Float64Type>(args, $value))
+        udf!($name, |args| unary::<Float64Type, Float64Type>(args, $value))
     };
     ($name:expr, $value:expr, $domain:expr) => {
-        Udf::new($name, |args| partial(args, $value, $domain))
+        udf!($name, |args| partial(args, $value, $domain))
     };
 }
 
@@ -134,7 +134,7 @@ fn arc([or_null, or_nan]: [Udf; 2], args: Vec<Typed>, ctx: &QueryContext) -> Res
 
 const LN: Udf = real_udf!("ln", f64::ln, has_logarithm);
 
-const LOG: Udf = Udf::new("log", |args| {
+const LOG: Udf = udf!("log", |args| {
     let (base, x) = (args.primitive::<Float64Type>(0), args.primitive::<Float64Type>(1));
     values::<Float64Type>(args, |row| {
         let (base, x) = (base.value(row), x.value(row));
@@ -142,7 +142,7 @@ const LOG: Udf = Udf::new("log", |args| {
     })
 });
 
-const POWER: Udf = Udf::new("power", |args| {
+const POWER: Udf = udf!("power", |args| {
     let (base, exponent) = (args.primitive::<Float64Type>(0), args.primitive::<Float64Type>(1));
     total::<Float64Type>(args, |row| match (base.value(row), exponent.value(row)) {
         (base, 2.0) => base * base,
@@ -152,14 +152,14 @@ const POWER: Udf = Udf::new("power", |args| {
     })
 });
 
-const ABS: Udf = Udf::new("abs", |args| match args.result_type() {
+const ABS: Udf = udf!("abs", |args| match args.result_type() {
     DataType::Int32 => unary::<Int32Type, Int32Type>(args, i32::wrapping_abs),
     DataType::Int64 => unary::<Int64Type, Int64Type>(args, i64::wrapping_abs),
     DataType::Float64 => unary::<Float64Type, Float64Type>(args, f64::abs),
     _ => unary::<Decimal128Type, Decimal128Type>(args, i128::wrapping_abs),
 });
 
-const SIGN: Udf = Udf::new("sign", |args| match args.result_type() {
+const SIGN: Udf = udf!("sign", |args| match args.result_type() {
     DataType::Int32 => unary::<Decimal128Type, Int32Type>(args, |x| x.signum() as i32),
     _ => unary::<Float64Type, Float64Type>(args, |x| match x {
         0.0 => 0.0,
@@ -168,7 +168,7 @@ const SIGN: Udf = Udf::new("sign", |args| match args.result_type() {
     }),
 });
 
-const FACTORIAL: Udf = Udf::new("factorial", |args| {
+const FACTORIAL: Udf = udf!("factorial", |args| {
     let n = int(args, 0);
     values::<Int64Type>(args, |row| {
         let n = i64::from(n.value(row));
@@ -215,7 +215,7 @@ fn buckets_of<T: ArrowPrimitiveType>(
     })
 }
 
-const WIDTH_BUCKET: Udf = Udf::new("width_bucket", |args| match args.raw(0).data_type() {
+const WIDTH_BUCKET: Udf = udf!("width_bucket", |args| match args.raw(0).data_type() {
     DataType::Float32 => buckets_of::<Float32Type>(args, |[x, low, high], buckets| {
         (buckets as f32 * (x - low) / (high - low)) as i32
     }),

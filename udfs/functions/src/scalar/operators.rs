@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use datafusion::logical_expr::Operator;
 use skep_expr::{
     Args, ArithmeticOp, CompareOp, Typed, Udf, arithmetic, assign, between, bit_not, compare,
-    condition, in_list, like, negate, subscript,
+    condition, in_list, like, negate, subscript, udf,
 };
 use skep_model::{HiveType, QueryContext, Result};
 
@@ -141,12 +141,12 @@ fn shift_by(
 }
 
 const SHIFT_LEFT: Udf =
-    Udf::new("shiftleft", |args| shift_by(args, i32::wrapping_shl, i64::wrapping_shl));
+    udf!("shiftleft", |args| shift_by(args, i32::wrapping_shl, i64::wrapping_shl));
 
 const SHIFT_RIGHT: Udf =
-    Udf::new("shiftright", |args| shift_by(args, i32::wrapping_shr, i64::wrapping_shr));
+    udf!("shiftright", |args| shift_by(args, i32::wrapping_shr, i64::wrapping_shr));
 
-const SHIFT_RIGHT_UNSIGNED: Udf = Udf::new("shiftrightunsigned", |args| {
+const SHIFT_RIGHT_UNSIGNED: Udf = udf!("shiftrightunsigned", |args| {
     shift_by(
         args,
         |value, bits| (value as u32).wrapping_shr(bits) as i32,

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
-use skep_expr::{Groups, JavaRegex, Typed, Udf};
+use skep_expr::{Groups, JavaRegex, Typed, Udf, udf};
 use skep_model::{HiveType, QueryContext, Result, bail, error};
 
 use super::bind::Param::{AsText, Int, Text};
@@ -142,7 +142,7 @@ fn plain_text(pattern: &str) -> Option<String> {
     (!text.is_empty()).then_some(text)
 }
 
-const RLIKE: Udf = Udf::new("rlike", |args| {
+const RLIKE: Udf = udf!("rlike", |args| {
     let (text, source) = (args.text(0), args.text(1));
     let mut pattern = Prepared::new(source, Pattern::new);
     booleans(args, |row| {
@@ -155,7 +155,7 @@ const RLIKE: Udf = Udf::new("rlike", |args| {
 })
 .costly();
 
-const EXTRACT: Udf = Udf::new("regexp_extract", |args| {
+const EXTRACT: Udf = udf!("regexp_extract", |args| {
     let (source, group) = (args.text(1), int(args, 2));
     let mut pattern = Prepared::new(source, Pattern::new);
     let mut groups = Groups::new();
@@ -235,7 +235,7 @@ impl<'a> Part<'a> {
     }
 }
 
-const REPLACE: Udf = Udf::new("regexp_replace", |args| {
+const REPLACE: Udf = udf!("regexp_replace", |args| {
     let text = args.text(0);
     let mut pattern = Prepared::new(args.text(1), Pattern::new);
     let mut replacement = Prepared::new(args.text(2), |text| Ok(replacement_parts(text)));
@@ -266,7 +266,7 @@ const REPLACE: Udf = Udf::new("regexp_replace", |args| {
 })
 .costly();
 
-const SPLIT: Udf = Udf::new("split", |args| {
+const SPLIT: Udf = udf!("split", |args| {
     let text = args.text(0);
     let mut pattern = Prepared::new(args.text(1), Pattern::new);
     let mut parts = Pieces::new(text, args.rows() * 4);
@@ -289,7 +289,7 @@ fn str_to_map(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     Ok(STR_TO_MAP.call(args, HiveType::map(HiveType::String, HiveType::String)))
 }
 
-const STR_TO_MAP: Udf = Udf::new("str_to_map", |args| {
+const STR_TO_MAP: Udf = udf!("str_to_map", |args| {
     let text = args.text(0);
     let mut between = Prepared::new(args.text(1), Pattern::new);
     let mut after_key = Prepared::new(args.text(2), Pattern::new);

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 };
 use parking_lot::Mutex;
 use rand::Rng;
-use skep_expr::{Typed, Udf};
+use skep_expr::{Typed, Udf, udf};
 use skep_model::HiveType;
 
 use super::bind::Param::{Int, Long};
@@ -44,13 +44,13 @@ pub(super) static FUNCTIONS: &[Function] = &[
     ),
 ];
 
-const RAND: Udf = Udf::new("rand", |args| {
+const RAND: Udf = udf!("rand", |args| {
     let mut random = rand::rng();
     Ok(Arc::new(Float64Array::from_iter_values((0..args.rows()).map(|_| random.random()))))
 })
 .volatile();
 
-const UUID: Udf = Udf::new("uuid", |args| {
+const UUID: Udf = udf!("uuid", |args| {
     let mut random = rand::rng();
     texts(args, |_, out| {
         let id = uuid::Builder::from_random_bytes(random.random()).into_uuid();
@@ -61,7 +61,7 @@ const UUID: Udf = Udf::new("uuid", |args| {
 .volatile();
 
 /// Keys never fall behind the clock's nanoseconds, so a restart does not repeat them.
-const SURROGATE_KEY: Udf = Udf::new("surrogate_key", |args| {
+const SURROGATE_KEY: Udf = udf!("surrogate_key", |args| {
     static NEXT: AtomicI64 = AtomicI64::new(0);
     NEXT.fetch_max(chrono::Utc::now().timestamp_nanos_opt().unwrap_or(0), Ordering::Relaxed);
     let first = NEXT.fetch_add(args.rows() as i64, Ordering::Relaxed);

@@ -3,7 +3,7 @@
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
-use skep_expr::{Args, Typed, Udf, assign, case};
+use skep_expr::{Args, Typed, Udf, assign, case, udf};
 use skep_model::HiveType::{BigInt, Boolean, Double, Float, Int, SmallInt, TinyInt};
 use skep_model::{Error, HiveType, QueryContext, Result, bail, error};
 
@@ -255,13 +255,12 @@ fn test_texts(args: &Args, test: fn(&str, &str) -> bool) -> Result<ArrayRef> {
     booleans(args, |row| Ok(Some(test(text.value(row), part.value(row)))))
 }
 
-const CONTAINS: Udf = Udf::new("java_contains", |args| test_texts(args, |a, b| a.contains(b)));
-const STARTS_WITH: Udf =
-    Udf::new("java_starts_with", |args| test_texts(args, |a, b| a.starts_with(b)));
-const ENDS_WITH: Udf = Udf::new("java_ends_with", |args| test_texts(args, |a, b| a.ends_with(b)));
-const TRIM: Udf = Udf::new("java_trim", |args| pieces(args, |_, text| Ok(Some(java::trim(text)))));
+const CONTAINS: Udf = udf!("java_contains", |args| test_texts(args, |a, b| a.contains(b)));
+const STARTS_WITH: Udf = udf!("java_starts_with", |args| test_texts(args, |a, b| a.starts_with(b)));
+const ENDS_WITH: Udf = udf!("java_ends_with", |args| test_texts(args, |a, b| a.ends_with(b)));
+const TRIM: Udf = udf!("java_trim", |args| pieces(args, |_, text| Ok(Some(java::trim(text)))));
 
-const SUBSTRING: Udf = Udf::new("java_substring", |args| {
+const SUBSTRING: Udf = udf!("java_substring", |args| {
     pieces(args, |row, text| {
         let (start, length) = (int(args, 1).value(row), text.chars().count() as i32);
         let end = if args.len() == 3 { int(args, 2).value(row) } else { length };
@@ -272,7 +271,7 @@ const SUBSTRING: Udf = Udf::new("java_substring", |args| {
     })
 });
 
-const PARSE_INTEGER: Udf = Udf::new("java_parse_integer", |args| {
+const PARSE_INTEGER: Udf = udf!("java_parse_integer", |args| {
     let (text, radix) = (args.text(0), int(args, 1));
     let parse = |row| {
         let radix = Some(radix.value(row) as u32).filter(|radix| (2..=36).contains(radix))?;
@@ -287,9 +286,9 @@ const PARSE_INTEGER: Udf = Udf::new("java_parse_integer", |args| {
 });
 
 const ESCAPE_JAVA: Udf =
-    Udf::new("java_escape", |args| rewrite(args, |text, out| escape(text, |c| !c.is_ascii(), out)));
+    udf!("java_escape", |args| rewrite(args, |text, out| escape(text, |c| !c.is_ascii(), out)));
 
-const ESCAPE_JSON: Udf = Udf::new("java_escape_json", |args| {
+const ESCAPE_JSON: Udf = udf!("java_escape_json", |args| {
     rewrite(args, |text, out| {
         for (index, part) in text.split('/').enumerate() {
             out.push_str(if index > 0 { "\\/" } else { "" });
@@ -299,9 +298,9 @@ const ESCAPE_JSON: Udf = Udf::new("java_escape_json", |args| {
 });
 
 const UNESCAPE: Udf =
-    Udf::new("java_unescape", |args| rewrite(args, |text, out| *out = unescape(text)));
+    udf!("java_unescape", |args| rewrite(args, |text, out| *out = unescape(text)));
 
-const URL_DECODE: Udf = Udf::new("url_decode", |args| {
+const URL_DECODE: Udf = udf!("url_decode", |args| {
     let (text, mut charset) = (args.text(0), Prepared::new(args.text(1), Charset::named));
     let mut bytes = Vec::new();
     texts(args, |row, out| {
@@ -329,7 +328,7 @@ const URL_DECODE: Udf = Udf::new("url_decode", |args| {
     })
 });
 
-const URL_ENCODE: Udf = Udf::new("url_encode", |args| {
+const URL_ENCODE: Udf = udf!("url_encode", |args| {
     let (text, mut charset) = (args.text(0), Prepared::new(args.text(1), Charset::named));
     let is_plain = |c: char| c.is_ascii_alphanumeric() || " .-*_".contains(c);
     let mut bytes = Vec::new();

@@ -2,7 +2,7 @@
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
-use skep_expr::{Args, Typed, Udf, assign, decimal};
+use skep_expr::{Args, Typed, Udf, assign, decimal, udf};
 use skep_model::{HiveType, MAX_PRECISION, QueryContext, Result};
 
 use super::bind::Param::{Long, Real};
@@ -53,18 +53,18 @@ enum Mode {
     Ceiling,
 }
 
-const ROUND: Udf = Udf::new("round", |args| round(args, Mode::HalfUp));
-const BROUND: Udf = Udf::new("bround", |args| round(args, Mode::HalfEven));
-const TRUNC: Udf = Udf::new("trunc", |args| round(args, Mode::Down));
+const ROUND: Udf = udf!("round", |args| round(args, Mode::HalfUp));
+const BROUND: Udf = udf!("bround", |args| round(args, Mode::HalfEven));
+const TRUNC: Udf = udf!("trunc", |args| round(args, Mode::Down));
 
-const FLOOR: Udf = Udf::new("floor", |args| match args.result_type() {
+const FLOOR: Udf = udf!("floor", |args| match args.result_type() {
     DataType::Int64 => unary::<Float64Type, Int64Type>(args, |x| {
         (x as i64).saturating_sub(i64::from(x < x as i64 as f64))
     }),
     _ => round(args, Mode::Floor),
 });
 
-const CEIL: Udf = Udf::new("ceil", |args| match args.result_type() {
+const CEIL: Udf = udf!("ceil", |args| match args.result_type() {
     DataType::Int64 => unary::<Float64Type, Int64Type>(args, |x| {
         (x as i64).saturating_add(i64::from(x > x as i64 as f64))
     }),

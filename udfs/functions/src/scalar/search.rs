@@ -5,7 +5,7 @@ use std::mem::discriminant;
 
 use arrow::datatypes::Int32Type;
 use memchr::memmem::Finder;
-use skep_expr::{CompareOp, Typed, Udf, case, compare};
+use skep_expr::{CompareOp, Typed, Udf, case, compare, udf};
 use skep_model::{HiveType, QueryContext, Result, bail};
 
 use super::bind::Param::{AsInt, AsText, Int, Primitive, Text};
@@ -108,7 +108,7 @@ fn nth_match_back(text: &str, part: &str, from: usize, count: u32) -> Option<usi
     (1..count).try_fold(before(from)?, |found, _| before(found.checked_sub(1)?))
 }
 
-const INSTR: Udf = Udf::new("instr", |args| {
+const INSTR: Udf = udf!("instr", |args| {
     let (text, part) = (args.text(0), args.text(1));
     let (start, occurrence) = (int(args, 2), int(args, 3));
     let mut finder = Prepared::new(part, |part| Ok(Finder::new(part)));
@@ -128,7 +128,7 @@ const INSTR: Udf = Udf::new("instr", |args| {
     })
 });
 
-const LOCATE: Udf = Udf::new("locate", |args| {
+const LOCATE: Udf = udf!("locate", |args| {
     let (part, text, start) = (args.text(0), args.text(1), int(args, 2));
     let mut finder = Prepared::new(part, |part| Ok(Finder::new(part)));
     values::<Int32Type>(args, |row| {
@@ -143,7 +143,7 @@ const LOCATE: Udf = Udf::new("locate", |args| {
     })
 });
 
-const REPLACE: Udf = Udf::new("replace", |args| {
+const REPLACE: Udf = udf!("replace", |args| {
     let (text, new) = (args.text(0), args.text(2));
     let mut finder = Prepared::new(args.text(1), |old| Ok(Finder::new(old)));
     texts(args, |row, out| {
@@ -184,7 +184,7 @@ impl Places {
     }
 }
 
-const TRANSLATE: Udf = Udf::new("translate", |args| {
+const TRANSLATE: Udf = udf!("translate", |args| {
     let text = args.text(0);
     let mut from = Prepared::new(args.text(1), |from| Ok(Places::of(from)));
     let mut to = Prepared::new(args.text(2), |to| Ok(to.chars().collect::<Vec<_>>()));
@@ -199,7 +199,7 @@ const TRANSLATE: Udf = Udf::new("translate", |args| {
 })
 .costly();
 
-const SUBSTRING_INDEX: Udf = Udf::new("substring_index", |args| {
+const SUBSTRING_INDEX: Udf = udf!("substring_index", |args| {
     let (text, delimiter, count) = (args.text(0), args.text(1), int(args, 2));
     let mut finder = Prepared::new(delimiter, |delimiter| Ok(Finder::new(delimiter)));
     let mut result = Pieces::new(text, args.rows());
@@ -223,7 +223,7 @@ const SUBSTRING_INDEX: Udf = Udf::new("substring_index", |args| {
     Ok(result.finish())
 });
 
-const FIND_IN_SET: Udf = Udf::new("find_in_set", |args| {
+const FIND_IN_SET: Udf = udf!("find_in_set", |args| {
     let (item, list) = (args.text(0), args.text(1));
     values::<Int32Type>(args, |row| {
         let place = list.value(row).split(',').position(|entry| entry == item.value(row));
@@ -246,7 +246,7 @@ fn field(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     }
 }
 
-const ELT: Udf = Udf::new("elt", |args| {
+const ELT: Udf = udf!("elt", |args| {
     let place = int(args, 0);
     let choices: Vec<_> = (1..args.len()).map(|index| args.text(index)).collect();
     texts_skipping(args, None, |row, out| {
@@ -256,7 +256,7 @@ const ELT: Udf = Udf::new("elt", |args| {
     })
 });
 
-const LEVENSHTEIN: Udf = Udf::new("levenshtein", |args| {
+const LEVENSHTEIN: Udf = udf!("levenshtein", |args| {
     let (left, right) = (args.text(0), args.text(1));
     let mut distances = Vec::new();
     values::<Int32Type>(args, |row| {
@@ -279,7 +279,7 @@ const LEVENSHTEIN: Udf = Udf::new("levenshtein", |args| {
     })
 });
 
-const SOUNDEX: Udf = Udf::new("soundex", |args| {
+const SOUNDEX: Udf = udf!("soundex", |args| {
     /// For A to Z: 0 parts two consonants with the same code, and a dash does not.
     const CODES: &[u8; 26] = b"0123012-02245501262301-202";
     let text = args.text(0);

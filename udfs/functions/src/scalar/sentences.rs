@@ -1,5 +1,6 @@
 //! Sentences and words, by the default rules of Java's `BreakIterator`.
 
+use skep_expr::udf;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -61,7 +62,7 @@ fn first_sentence(text: &str) -> &str {
     &text[..end.unwrap_or(text.len())]
 }
 
-const SENTENCES: Udf = Udf::new("sentences", |args| {
+const SENTENCES: Udf = udf!("sentences", |args| {
     let text = args.text(0);
     let mut sentences = Vec::new();
     let rows = Lists::collect(args.rows(), args.nulls(), |row| {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringViewArray};
 use arrow::datatypes::{DataType, Int32Type};
-use skep_expr::{Arg, Args, Rules, TextWriter, Typed, Udf, assign};
+use skep_expr::{Arg, Args, Rules, TextWriter, Typed, Udf, assign, udf};
 use skep_model::{HiveType, QueryContext, Result};
 
 use super::bind::Param::{AsText, Bytes, Int, Long, Real, Text};
@@ -147,7 +147,7 @@ fn span(size: usize, start: i64, length: i64) -> Option<Range<usize>> {
     Some(from..size.min(from + length as usize))
 }
 
-const SUBSTR: Udf = Udf::new("substr", |args| {
+const SUBSTR: Udf = udf!("substr", |args| {
     let (start, length) = (long(args, 1), long(args, 2));
     let span = |size, row| span(size, start.value(row), length.value(row));
     if *args.result_type() == DataType::Binary {
@@ -209,7 +209,7 @@ pub(super) fn java_text(value: Typed, place: usize, ctx: &QueryContext) -> Resul
     Ok(if boolean { LOWER.call([text], HiveType::String) } else { text })
 }
 
-const CONCAT: Udf = Udf::new("concat", |args| {
+const CONCAT: Udf = udf!("concat", |args| {
     if *args.result_type() == DataType::Binary {
         let parts: Vec<_> = (0..args.len()).map(|index| args.binary(index)).collect();
         return binaries(args, |row, out| {
@@ -275,7 +275,7 @@ pub(super) fn join<'a>(
     Ok(())
 }
 
-const CONCAT_TEXTS_WS: Udf = Udf::new("concat_texts_ws", |args| {
+const CONCAT_TEXTS_WS: Udf = udf!("concat_texts_ws", |args| {
     let separator = args.text(0);
     let parts: Vec<_> = (1..args.len()).map(|index| args.text(index)).collect();
     check_joined(args.rows(), &[vec![separator; parts.len() - 1], parts.clone()].concat())?;
@@ -295,7 +295,7 @@ const CONCAT_TEXTS_WS: Udf = Udf::new("concat_texts_ws", |args| {
     Ok(writer.finish(nulls))
 });
 
-const CONCAT_WS: Udf = Udf::new("concat_ws", |args| {
+const CONCAT_WS: Udf = udf!("concat_ws", |args| {
     enum Part<'a> {
         Text(TextArg<'a>),
         List(Arg<&'a ListArray>),
@@ -335,7 +335,7 @@ fn measure(udf: Udf, args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     call(udf, args, &[param], HiveType::Int, ctx)
 }
 
-const CHAR_LENGTH: Udf = Udf::new("character_length", |args| {
+const CHAR_LENGTH: Udf = udf!("character_length", |args| {
     let starts_character = |byte: &&u8| **byte & 0xC0 != 0x80;
     match BytesArg::new(args, 0) {
         BytesArg::Text(text) => total::<Int32Type>(args, |row| {
@@ -348,7 +348,7 @@ const CHAR_LENGTH: Udf = Udf::new("character_length", |args| {
     }
 });
 
-const OCTET_LENGTH: Udf = Udf::new("octet_length", |args| {
+const OCTET_LENGTH: Udf = udf!("octet_length", |args| {
     let bytes = BytesArg::new(args, 0);
     total::<Int32Type>(args, |row| bytes.value(row).len() as i32)
 });
@@ -382,11 +382,11 @@ fn change_case(
 }
 
 const UPPER: Udf =
-    Udf::new("upper", |args| change_case(args, u8::to_ascii_uppercase, str::to_uppercase)).costly();
+    udf!("upper", |args| change_case(args, u8::to_ascii_uppercase, str::to_uppercase)).costly();
 const LOWER: Udf =
-    Udf::new("lower", |args| change_case(args, u8::to_ascii_lowercase, str::to_lowercase)).costly();
+    udf!("lower", |args| change_case(args, u8::to_ascii_lowercase, str::to_lowercase)).costly();
 
-const INITCAP: Udf = Udf::new("initcap", |args| {
+const INITCAP: Udf = udf!("initcap", |args| {
     rewrite(args, |text, out| {
         let mut starts_word = true;
         for letter in text.chars().flat_map(char::to_lowercase) {
@@ -421,9 +421,9 @@ fn trim_ends<const START: bool, const END: bool>(args: &Args) -> Result<ArrayRef
     })
 }
 
-const TRIM: Udf = Udf::new("trim", trim_ends::<true, true>);
-const LTRIM: Udf = Udf::new("ltrim", trim_ends::<true, false>);
-const RTRIM: Udf = Udf::new("rtrim", trim_ends::<false, true>);
+const TRIM: Udf = udf!("trim", trim_ends::<true, true>);
+const LTRIM: Udf = udf!("ltrim", trim_ends::<true, false>);
+const RTRIM: Udf = udf!("rtrim", trim_ends::<false, true>);
 
 fn pad<const LEFT: bool>(args: &Args) -> Result<ArrayRef> {
     let (source, length, padding) = (args.text(0), int(args, 1), args.text(2));
@@ -440,10 +440,10 @@ fn pad<const LEFT: bool>(args: &Args) -> Result<ArrayRef> {
     })
 }
 
-const LPAD: Udf = Udf::new("lpad", pad::<true>).costly();
-pub(super) const RPAD: Udf = Udf::new("rpad", pad::<false>).costly();
+const LPAD: Udf = udf!("lpad", pad::<true>).costly();
+pub(super) const RPAD: Udf = udf!("rpad", pad::<false>).costly();
 
-const REPEAT: Udf = Udf::new("repeat", |args| {
+const REPEAT: Udf = udf!("repeat", |args| {
     let (text, times) = (args.text(0), int(args, 1));
     texts(args, |row, out| {
         let text = text.value(row);
@@ -458,14 +458,14 @@ const REPEAT: Udf = Udf::new("repeat", |args| {
 });
 
 const REVERSE: Udf =
-    Udf::new("reverse", |args| rewrite(args, |text, out| out.extend(text.chars().rev())));
+    udf!("reverse", |args| rewrite(args, |text, out| out.extend(text.chars().rev())));
 
-const ASCII: Udf = Udf::new("ascii", |args| {
+const ASCII: Udf = udf!("ascii", |args| {
     let text = args.text(0);
     total::<Int32Type>(args, |row| text.value(row).bytes().next().map_or(0, |byte| byte as i8 as _))
 });
 
-const CHR: Udf = Udf::new("chr", |args| {
+const CHR: Udf = udf!("chr", |args| {
     let code = long(args, 0);
     texts(args, |row, out| {
         // Hive narrows the code to 16 bits, and tests its sign again.
@@ -475,6 +475,6 @@ const CHR: Udf = Udf::new("chr", |args| {
     })
 });
 
-const QUOTE: Udf = Udf::new("quote", |args| {
+const QUOTE: Udf = udf!("quote", |args| {
     rewrite(args, |text, out| out.extend(["'", &text.replace('\'', "\\'"), "'"]))
 });

@@ -2,7 +2,7 @@
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Decimal128Type, Int64Type};
-use skep_expr::{Args, Options, Rules, Typed, Udf, Zone, assign, parse, time};
+use skep_expr::{Args, Options, Rules, Typed, Udf, Zone, assign, parse, time, udf};
 use skep_model::{ErrorKind, HiveType, QueryContext, Result, bail};
 
 use super::bind::Param::{AsText, Long, Moment, Primitive, Text};
@@ -126,14 +126,14 @@ fn pattern_or_null(pattern: &str, dialect: Dialect) -> Result<Option<DatePattern
     }
 }
 
-const FROM_UNIXTIME: Udf = Udf::new("from_unixtime", |args| {
+const FROM_UNIXTIME: Udf = udf!("from_unixtime", |args| {
     let (seconds, (dialect, options)) = (long(args, 0), settings(args)?);
     let mut pattern = Prepared::new(args.text(1), |pattern| DatePattern::new(pattern, dialect));
     texts(args, |row, out| Ok(pattern.get(row)?.print(seconds.value(row), 0, options.zone, out)))
 })
 .costly();
 
-const DATE_FORMAT: Udf = Udf::new("date_format", |args| {
+const DATE_FORMAT: Udf = udf!("date_format", |args| {
     let (local, (mut dialect, options)) = (args.primitive::<Decimal128Type>(0), settings(args)?);
     // Hive 2 holds its timestamps on the same calendar that it prints them by, so no day moves.
     if let (Dialect::Simple(calendar), true) = (&mut dialect, options.rules.zoned_timestamps) {
@@ -171,7 +171,7 @@ fn to_unix_timestamp(mut args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> 
     with_settings(READ, args, HiveType::BigInt, ctx)
 }
 
-const READ: Udf = Udf::new("to_unix_timestamp", |args| {
+const READ: Udf = udf!("to_unix_timestamp", |args| {
     let (text, (dialect, options)) = (args.text(0), settings(args)?);
     let mut pattern = Prepared::new(args.text(1), |pattern| pattern_or_null(pattern, dialect));
     values::<Int64Type>(args, |row| {
@@ -183,7 +183,7 @@ const READ: Udf = Udf::new("to_unix_timestamp", |args| {
 })
 .costly();
 
-const READ_PLAIN: Udf = Udf::new("plain_to_unix_timestamp", |args| {
+const READ_PLAIN: Udf = udf!("plain_to_unix_timestamp", |args| {
     let (text, Options { rules, zone }) = (args.text(0), Options::from_arg(args, 1)?);
     Ok(args.build_primitive::<Int64Type>(|row| {
         let local = time::split_seconds(parse::timestamp(text.get(row)?.as_bytes(), rules)?).0;
@@ -192,16 +192,16 @@ const READ_PLAIN: Udf = Udf::new("plain_to_unix_timestamp", |args| {
 })
 .costly();
 
-const EPOCH_SECOND: Udf = Udf::new("to_epoch_second", |args| {
+const EPOCH_SECOND: Udf = udf!("to_epoch_second", |args| {
     unary::<Decimal128Type, Int64Type>(args, |nanos| time::split_seconds(nanos).0)
 });
 
-const OLD_EPOCH_SECOND: Udf = Udf::new("to_epoch_second_toward_1970", |args| {
+const OLD_EPOCH_SECOND: Udf = udf!("to_epoch_second_toward_1970", |args| {
     let seconds = |nanos| time::split_seconds(time::with_seconds_toward_1970(nanos)).0;
     unary::<Decimal128Type, Int64Type>(args, seconds)
 });
 
-pub(super) const EPOCH_MILLI: Udf = Udf::new("to_epoch_milli", |args| {
+pub(super) const EPOCH_MILLI: Udf = udf!("to_epoch_milli", |args| {
     unary::<Decimal128Type, Int64Type>(args, |nanos| nanos.div_euclid(1_000_000) as i64)
 });
 
@@ -223,6 +223,5 @@ fn in_zones(args: &Args, convert: fn(Zone, i128) -> i128) -> Result<ArrayRef> {
     values::<Decimal128Type>(args, |row| Ok(Some(convert(*zone.get(row)?, time.value(row)))))
 }
 
-const FROM_UTC: Udf =
-    Udf::new("from_utc_timestamp", |args| in_zones(args, Zone::to_local)).costly();
-const TO_UTC: Udf = Udf::new("to_utc_timestamp", |args| in_zones(args, Zone::to_instant)).costly();
+const FROM_UTC: Udf = udf!("from_utc_timestamp", |args| in_zones(args, Zone::to_local)).costly();
+const TO_UTC: Udf = udf!("to_utc_timestamp", |args| in_zones(args, Zone::to_instant)).costly();

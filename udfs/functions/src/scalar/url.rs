@@ -1,6 +1,6 @@
 //! The parts of a URL, as `java.net.URL` finds them. It decodes and normalises nothing.
 
-use skep_expr::{Typed, Udf};
+use skep_expr::{Typed, Udf, udf};
 use skep_model::HiveType;
 
 use super::bind::Param::AsText;
@@ -88,7 +88,7 @@ impl<'a> Url<'a> {
     }
 }
 
-const PARSE_URL: Udf = Udf::new("parse_url", |args| {
+const PARSE_URL: Udf = udf!("parse_url", |args| {
     let (part, key) = (args.text(1), (args.len() == 3).then(|| args.text(2)));
     pieces(args, |row, text| {
         Ok(Url::parse(text).and_then(|url| match (part.value(row), key) {
@@ -102,7 +102,7 @@ const PARSE_URL: Udf = Udf::new("parse_url", |args| {
 
 /// One column of `parse_url_tuple`, whose parts include `QUERY:key`. Both arguments are STRING.
 pub(crate) fn url_part(url: Typed, part: Typed) -> Typed {
-    const URL_PART: Udf = Udf::new("url_part", |args| {
+    const URL_PART: Udf = udf!("url_part", |args| {
         let part = args.text(1);
         pieces(args, |row, text| {
             Ok(Url::parse(text).and_then(|url| match part.value(row).strip_prefix("QUERY:") {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use arrow::array::{ArrayBuilder, StringViewBuilder};
 use arrow::datatypes::{Float64Type, Int32Type, Int64Type};
 use regex::Regex;
-use skep_expr::{Args, Typed, Udf, assign};
+use skep_expr::{Args, Typed, Udf, assign, udf};
 use skep_model::{Error, HiveType, QueryContext, Result, bail, error};
 use sxd_document::dom::{ChildOfElement, ChildOfRoot, Element};
 use sxd_xpath::nodeset::Node;
@@ -76,10 +76,8 @@ fn number(ty: HiveType, args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
     assign(narrowed, &ty, ctx)
 }
 
-const TO_LONG: Udf =
-    Udf::new("java_long", |args| unary::<Float64Type, Int64Type>(args, |x| x as i64));
-const TO_INT: Udf =
-    Udf::new("java_int", |args| unary::<Float64Type, Int32Type>(args, |x| x as i32));
+const TO_LONG: Udf = udf!("java_long", |args| unary::<Float64Type, Int64Type>(args, |x| x as i64));
+const TO_INT: Udf = udf!("java_int", |args| unary::<Float64Type, Int32Type>(args, |x| x as i32));
 
 /// `None` for a malformed path, which gives NULL.
 fn compile(path: &str) -> Result<Option<XPath>> {
@@ -168,22 +166,22 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-const STRING: Udf = Udf::new("xpath_string", |args| {
+const STRING: Udf = udf!("xpath_string", |args| {
     let mut evaluator = Evaluator::new(args);
     texts(args, |row, out| Ok(evaluator.run(row, |value| *out = value.into_string())?.is_some()))
 });
 
-const BOOLEAN: Udf = Udf::new("xpath_boolean", |args| {
+const BOOLEAN: Udf = udf!("xpath_boolean", |args| {
     let mut evaluator = Evaluator::new(args);
     booleans(args, |row| evaluator.run(row, |value| value.boolean()))
 });
 
-const NUMBER: Udf = Udf::new("xpath_number", |args| {
+const NUMBER: Udf = udf!("xpath_number", |args| {
     let mut evaluator = Evaluator::new(args);
     values::<Float64Type>(args, |row| evaluator.run(row, |value| value.number()))
 });
 
-const NODES: Udf = Udf::new("xpath", |args| {
+const NODES: Udf = udf!("xpath", |args| {
     let (mut evaluator, mut found) = (Evaluator::new(args), StringViewBuilder::new());
     let lists = Lists::collect(args.rows(), args.nulls(), |row| {
         let read = evaluator.run(row, |value| {

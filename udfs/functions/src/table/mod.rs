@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Int32Array, ListArray, StructArray,
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Int64Type};
-use skep_expr::{Args, Typed, Udf, assign, make_struct, unify};
+use skep_expr::{Args, Typed, Udf, assign, make_struct, udf, unify};
 use skep_model::{HiveType, QueryContext, Result, bail};
 
 use crate::Function;
@@ -73,7 +73,7 @@ pub(crate) static FUNCTIONS: &[Function] = &[
 ];
 
 /// Wraps the elements or entries in structs, and copies none of them.
-const EXPLODE: Udf = Udf::new("explode", |args| {
+const EXPLODE: Udf = udf!("explode", |args| {
     let input = args.array(0)?;
     let (offsets, mut columns) = match input.as_map_opt() {
         Some(map) => (map.offsets(), map.entries().columns().to_vec()),
@@ -166,7 +166,7 @@ fn pick_parts(
 }
 
 fn replicate_rows(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {
-    const REPLICATE: Udf = Udf::new("replicate_rows", |args| {
+    const REPLICATE: Udf = udf!("replicate_rows", |args| {
         let counts = args.primitive::<Int64Type>(0);
         let counts = (0..args.rows()).map(|row| counts.get(row).unwrap_or(0).max(0) as usize);
         check_elements(counts.clone().fold(0, usize::saturating_add))?;

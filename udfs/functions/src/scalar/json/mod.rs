@@ -3,7 +3,7 @@
 pub(super) mod document;
 
 use document::{Document, Kind};
-use skep_expr::{Typed, Udf};
+use skep_expr::{Typed, Udf, udf};
 use skep_model::HiveType;
 
 use super::bind::Param::AsText;
@@ -131,7 +131,7 @@ impl Selection {
     }
 }
 
-const GET_JSON_OBJECT: Udf = Udf::new("get_json_object", |args| {
+const GET_JSON_OBJECT: Udf = udf!("get_json_object", |args| {
     let json = args.text(0);
     let mut path = Prepared::new(args.text(1), |path| Ok(Path::parse(path)));
     let (mut document, mut selection) = (Document::default(), Selection::default());
@@ -150,7 +150,7 @@ const GET_JSON_OBJECT: Udf = Udf::new("get_json_object", |args| {
 
 /// One column of `json_tuple`. Both arguments are STRING.
 pub(crate) fn top_level_field(json: Typed, key: Typed) -> Typed {
-    const JSON_FIELD: Udf = Udf::new("json_field", |args| {
+    const JSON_FIELD: Udf = udf!("json_field", |args| {
         let (json, key, mut document) = (args.text(0), args.text(1), Document::default());
         texts(args, |row, out| {
             let value = document.read(json.value(row)).then(|| document.member(0, key.value(row)));
