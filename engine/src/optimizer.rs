@@ -32,6 +32,9 @@ fn rewrites(query: &QueryContext) -> Rewrites {
         derived_filters: query.flag("skep.optimize.derived.filters", true),
         shared_subqueries: query.flag("skep.optimize.shared.subqueries", true),
         window_top: query.flag("skep.optimize.window.top", true),
+        early_values: query.flag("skep.optimize.early.values", true),
+        early_aggregates: query.flag("skep.optimize.early.aggregates", true),
+        cascaded_sets: query.flag("skep.optimize.cascaded.sets", true),
         for_cluster: plans_for_cluster(query),
     }
 }

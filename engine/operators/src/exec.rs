@@ -1,7 +1,9 @@
 //! What every operator of ours needs to be a node of a DataFusion plan.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -23,11 +25,19 @@ use datafusion::physical_plan::{
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
+use crate::once::release_woken_task;
+
 pub type Plan = Arc<dyn ExecutionPlan>;
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// The metric of the most bytes that an operator held.
 pub const PEAK_MEMORY: &str = "peak_memory";
+
+const RELEASE_PERIOD: Duration = Duration::from_micros(500);
+
+thread_local! {
+    static LAST_RELEASE: Cell<Instant> = Cell::new(Instant::now());
+}
 
 pub fn partition_count(plan: &Plan) -> usize {
     plan.output_partitioning().partition_count()
@@ -186,6 +196,11 @@ impl<T: Operator> ExecutionPlan for Exec<T> {
         let batches = RecordBatchStreamAdapter::new(self.schema(), T::execute(self, task)?);
         let batches = cooperative(batches).try_filter(move |batch| {
             baseline.record_output(batch.num_rows());
+            // The reader may send the batch to a task that waits for it.
+            if LAST_RELEASE.get().elapsed() > RELEASE_PERIOD {
+                LAST_RELEASE.set(Instant::now());
+                release_woken_task();
+            }
             std::future::ready(batch.num_rows() > 0)
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))

@@ -27,7 +27,13 @@ impl<T: Send + Sync + 'static> Once<T> {
             (start().map_ok(Arc::new).map_err(Arc::new).boxed().shared(), users)
         });
         *state = (awaited > 1).then(|| (work.clone(), awaited - 1));
-        work.map_err(DataFusionError::Shared).boxed()
+        let is_awaited = users > 1;
+        let release = move |_: &_| {
+            if is_awaited {
+                release_woken_task();
+            }
+        };
+        work.inspect(release).map_err(DataFusionError::Shared).boxed()
     }
 }
 
@@ -41,6 +47,12 @@ impl<T> fmt::Debug for Once<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Once")
     }
+}
+
+/// Tokio keeps the task that a thread woke last for that thread alone, to run when the current one
+/// pauses, which a query's seldom does. A newer task moves it to where an idle thread can take it.
+pub(crate) fn release_woken_task() {
+    tokio::spawn(async {});
 }
 
 /// Runs each future as a task. Dropping the result stops them, as does the first error.

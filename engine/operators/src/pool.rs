@@ -26,7 +26,7 @@ impl Pool {
     /// An operator that can spill stops short of the limit once it is large, so that small ones,
     /// and those that cannot spill, still find memory.
     fn ceiling(&self, reservation: &MemoryReservation, additional: usize) -> usize {
-        let is_large = reservation.size() + additional > self.limit / 32;
+        let is_large = reservation.size() + additional > self.limit / 128;
         if reservation.consumer().can_spill() && is_large { self.limit / 4 * 3 } else { self.limit }
     }
 

@@ -61,6 +61,11 @@ impl Columns {
         Ok(self.add(hint, &value.get_type(self)?))
     }
 
+    pub fn set_type(&mut self, id: Id, data_type: &DataType) {
+        self.fields[id.index()] =
+            Arc::new(Field::new(self.field(id).name(), data_type.clone(), true));
+    }
+
     pub fn count(&self) -> usize {
         self.fields.len()
     }

@@ -44,6 +44,14 @@ pub(crate) fn has_subquery(expr: &Expr) -> bool {
     found
 }
 
+/// Whether it computes some of its parts for some rows only. They may fail for the others.
+pub(crate) fn guards(expr: &Expr) -> bool {
+    matches!(
+        expr,
+        Expr::Case(_) | Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. })
+    )
+}
+
 pub(crate) fn substitute(expr: Expr, value: impl Fn(Id) -> Option<Expr>) -> Result<Expr> {
     let replace = |part: Expr| match Id::of(&part).and_then(&value) {
         Some(value) => Ok(Transformed::yes(value)),

@@ -2,11 +2,12 @@
 //!
 //! The plan is [lowered](lower) to a [tree](node) in which every column has a number and nothing
 //! is ever renamed, so a rewrite moves nodes without computing schemas. Filters go down and unused
-//! columns go ([`rewrite`]), joins are ordered by [estimates](estimate) ([`join_order`]), and each
-//! node becomes its operators at once ([`physical`]). DataFusion's optimizer, which restates named
+//! columns go ([`rewrite`]), joins are ordered by [estimates](estimate) ([`join_order`]), some
+//! work moves beneath them ([`early`]), and each node becomes its operators at once ([`physical`]). DataFusion's optimizer, which restates named
 //! schemas after every rule, takes longer than most queries run.
 
 mod columns;
+mod early;
 mod estimate;
 mod explain;
 mod expression;
@@ -35,6 +36,9 @@ pub struct Rewrites {
     pub derived_filters: bool,
     pub shared_subqueries: bool,
     pub window_top: bool,
+    pub early_values: bool,
+    pub early_aggregates: bool,
+    pub cascaded_sets: bool,
     /// Not a rewrite: partitions then share nothing in memory, and rows reach another only through
     /// DataFusion's exchanges, where a cluster cuts a plan into stages.
     pub for_cluster: bool,
@@ -67,5 +71,6 @@ pub async fn plan(logical: &LogicalPlan, rewrites: Rewrites, host: &dyn Host) ->
     rewrite::push_filters(&mut query, rewrites)?;
     rewrite::prune(&mut query);
     join_order::order_joins(&mut query, rewrites)?;
+    early::move_work_down(&mut query, rewrites)?;
     physical::build(query, logical.schema(), rewrites, host).await
 }

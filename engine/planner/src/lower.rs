@@ -348,7 +348,7 @@ impl Lowering {
         let calls = (results.iter().zip(&aggregate.aggr_expr))
             .map(|(&id, call)| Ok((id, self.call(call, names, computed)?)))
             .collect::<Result<_>>()?;
-        Ok(Op::Aggregate(Aggregate { keys, sets, calls }))
+        Ok(Op::Aggregate(Aggregate { keys, sets, calls, gives_states: false }))
     }
 
     fn window(

@@ -117,8 +117,9 @@ pub(crate) struct Join {
     pub builds_left: bool,
 }
 
-/// The calls' arguments are columns or constants.
+/// The calls' arguments are columns or constants. A call that is a bare column merges its states.
 pub(crate) struct Aggregate {
+    pub gives_states: bool,
     pub keys: Vec<Id>,
     pub sets: Option<GroupingSets>,
     pub calls: Vec<Definition>,

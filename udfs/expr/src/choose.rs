@@ -45,7 +45,7 @@ pub fn choose(
     ))
 }
 
-/// Copies `first` whole and then mends it, which needs no branch that depends on a row.
+/// Copies the side that most rows take and then mends it, which needs no branch that depends on a row.
 fn values<T: ArrowNativeType>(
     takes_first: &BooleanBuffer,
     first: &[T],
@@ -53,9 +53,19 @@ fn values<T: ArrowNativeType>(
     moved: impl Fn(T) -> T,
 ) -> ScalarBuffer<T> {
     let rows = takes_first.len();
-    let mut values = if first.len() == rows { first.to_vec() } else { vec![first[0]; rows] };
-    let mask = if second.len() == rows { usize::MAX } else { 0 };
-    (!takes_first).set_indices().for_each(|row| values[row] = moved(second[row & mask]));
+    let [first_mask, second_mask] =
+        [first, second].map(|side| if side.len() == rows { usize::MAX } else { 0 });
+    let mut values;
+    if takes_first.count_set_bits() > rows / 2 {
+        values = if first.len() == rows { first.to_vec() } else { vec![first[0]; rows] };
+        (!takes_first).set_indices().for_each(|row| values[row] = moved(second[row & second_mask]));
+    } else {
+        values = match second {
+            &[constant] => vec![moved(constant); rows],
+            all => all.iter().map(|&value| moved(value)).collect(),
+        };
+        takes_first.set_indices().for_each(|row| values[row] = first[row & first_mask]);
+    }
     values.into()
 }
 
@@ -65,7 +75,11 @@ fn numbers<T: ArrowPrimitiveType>(
     second: &PrimitiveArray<T>,
     nulls: Option<NullBuffer>,
 ) -> ArrayRef {
-    let values = values(takes_first, first.values(), second.values(), |value| value);
+    let rows = takes_first.len();
+    let values = match (first.values().as_ref(), second.values().as_ref()) {
+        (all, [_]) if all.len() == rows && second.is_null(0) => first.values().clone(),
+        (first, second) => values(takes_first, first, second, |value| value),
+    };
     Arc::new(PrimitiveArray::<T>::new(values, nulls).with_data_type(first.data_type().clone()))
 }
 

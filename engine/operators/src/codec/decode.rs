@@ -138,6 +138,7 @@ impl Decoder<'_> {
                     keys,
                     gives_states,
                     is_partitioned: true,
+                    has_unique_keys: false,
                 };
                 crate::group(input()?, spec, partition_count(&input()?))?
             }

@@ -9,7 +9,9 @@ use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::Result;
 
 use super::level::{Direct, Hashed, Level};
+use super::pairs::Coded;
 use super::values::{Fixed, Text, Values};
+use super::views::ByView;
 use crate::integers::with_integer_type;
 
 /// How a column is brought into a form that a level can store.
@@ -45,7 +47,18 @@ fn level(data_type: &DataType, is_first: bool) -> Box<dyn Level> {
         Some(8) => hashed::<Fixed<i64>>(is_first),
         Some(16) => hashed::<Fixed<i128>>(is_first),
         Some(_) => hashed::<Fixed<i256>>(is_first),
+        None if is_first => Box::<ByView>::default(),
         None => hashed::<Text>(is_first),
+    }
+}
+
+/// A later level that suits a column with these first rows.
+fn later_level(sample: &ArrayRef) -> Box<dyn Level> {
+    let (mut values, rows) = (level(sample.data_type(), true), sample.len().min(2048));
+    values.intern(&sample.slice(0, rows), &mut vec![0; rows], 1);
+    match values.is_direct() || values.len() <= rows / 2 {
+        true => Box::new(Coded::new(values)),
+        false => level(sample.data_type(), false),
     }
 }
 
@@ -117,8 +130,12 @@ impl Keys {
         ids.clear();
         ids.resize(rows, 0);
         let mut parents = 1;
-        for (key, column) in self.0.iter_mut().zip(columns) {
-            key.level.intern(&key.form.store(column)?, ids, parents);
+        for (at, (key, column)) in self.0.iter_mut().zip(columns).enumerate() {
+            let column = key.form.store(column)?;
+            if at > 0 && key.level.len() == 0 {
+                key.level = later_level(&column);
+            }
+            key.level.intern(&column, ids, parents);
             parents = key.level.len();
         }
         Ok(())
@@ -127,6 +144,10 @@ impl Keys {
     /// Without keys there is one group, even of no rows.
     pub fn groups(&self) -> usize {
         self.0.last().map_or(1, |key| key.level.len())
+    }
+
+    pub fn is_direct(&self) -> bool {
+        self.0.first().is_some_and(|key| key.level.is_direct())
     }
 
     pub fn bytes(&self) -> usize {

@@ -10,13 +10,17 @@ use datafusion::common::Result;
 use super::values::{Fixed, Values};
 use crate::integers::{self, Integer};
 
-const NONE: u32 = u32::MAX;
+pub(super) const NONE: u32 = u32::MAX;
 
 pub(super) trait Level: Send {
     /// Turns each row's parent, of which there are `parents`, into the number of its pair.
     fn intern(&mut self, column: &ArrayRef, ids: &mut [usize], parents: usize);
     fn len(&self) -> usize;
     fn bytes(&self) -> usize;
+    /// Whether it looks values up by position.
+    fn is_direct(&self) -> bool {
+        false
+    }
     /// The value and the parent of each pair. The first level has no parents.
     fn finish(self: Box<Self>, data_type: &DataType) -> Result<(ArrayRef, Vec<u32>)>;
 }
@@ -112,6 +116,7 @@ impl<V: Values, const FIRST: bool> Hashed<V, FIRST> {
         self.new_id(parent)
     }
 
+    #[inline]
     fn null_id(&mut self, parent: usize) -> usize {
         if self.nulls.len() <= parent {
             self.nulls.resize(parent + 1, NONE);
@@ -146,19 +151,25 @@ impl<V: Values, const FIRST: bool> Hashed<V, FIRST> {
         }) as usize
     }
 
+    /// For a first level, and for few of its rows.
+    #[inline(never)]
+    pub fn id_of_row(&mut self, input: &V::Input, row: usize) -> u32 {
+        self.id(0, input, row, || V::hash(0, input, row)) as u32
+    }
+
     #[inline(always)]
-    fn each_row(
+    pub fn each_row(
         &mut self,
         column: &ArrayRef,
         ids: &mut [usize],
         mut id: impl FnMut(&mut Self, usize, usize) -> usize,
     ) {
-        let rows = ids.iter_mut().enumerate();
-        match column.nulls().filter(|nulls| nulls.null_count() > 0) {
-            None => rows.for_each(|(row, parent)| *parent = id(self, *parent, row)),
-            Some(nulls) => rows.zip(nulls).for_each(|((row, parent), is_valid)| {
-                *parent = if is_valid { id(self, *parent, row) } else { self.null_id(*parent) };
-            }),
+        let nulls = column.nulls().filter(|nulls| nulls.null_count() > 0);
+        for (row, parent) in ids.iter_mut().enumerate() {
+            *parent = match nulls {
+                Some(nulls) if nulls.is_null(row) => self.null_id(*parent),
+                _ => id(self, *parent, row),
+            };
         }
     }
 }
@@ -170,9 +181,14 @@ impl<V: Values, const FIRST: bool> Level for Hashed<V, FIRST> {
         self.firsts.resize(parents, NONE);
         let mostly_hashes = FIRST || std::mem::take(&mut self.hashed_rows) > ids.len() / 2;
         if self.slots.slots.len() <= CACHED_SLOTS || !mostly_hashes {
-            return self.each_row(column, ids, |this, parent, row| {
-                this.id(parent, input, row, || V::hash(parent as u32, input, row))
-            });
+            return self.each_row(
+                column,
+                ids,
+                #[inline(always)]
+                |this, parent, row| {
+                    this.id(parent, input, row, || V::hash(parent as u32, input, row))
+                },
+            );
         }
         let mut hashes = std::mem::take(&mut self.hashes);
         hashes.clear();
@@ -180,7 +196,12 @@ impl<V: Values, const FIRST: bool> Level for Hashed<V, FIRST> {
         // A pass of its own lets the processor wait for many slots at once.
         let homes = hashes.iter().map(|&hash| self.slots.slots[self.slots.home(hash)]);
         std::hint::black_box(homes.fold(0, |all, slot| all ^ slot));
-        self.each_row(column, ids, |this, parent, row| this.id(parent, input, row, || hashes[row]));
+        self.each_row(
+            column,
+            ids,
+            #[inline(always)]
+            |this, parent, row| this.id(parent, input, row, || hashes[row]),
+        );
         self.hashes = hashes;
     }
 
@@ -262,14 +283,19 @@ impl<T: ArrowNativeType + Integer + Hash> Level for Direct<T> {
         if self.window.is_empty() {
             return self.level.intern(column, ids, parents);
         }
-        let (input, start, window) = (&Fixed::<T>::input(column), self.start, &mut self.window);
-        self.level.each_row(column, ids, |level, _, row| {
-            let known = &mut window[input[row].widen().wrapping_sub(start) as usize];
-            if *known == 0 {
-                *known = level.add(0, input, row) + 1;
-            }
-            *known as usize - 1
-        });
+        let (input, start, window) = (&Fixed::<T>::input(column), self.start, &mut self.window[..]);
+        self.level.each_row(
+            column,
+            ids,
+            #[inline(always)]
+            |level, _, row| {
+                let known = &mut window[input[row].widen().wrapping_sub(start) as usize];
+                if *known == 0 {
+                    *known = level.add(0, input, row) + 1;
+                }
+                *known as usize - 1
+            },
+        );
     }
 
     fn len(&self) -> usize {
@@ -278,6 +304,10 @@ impl<T: ArrowNativeType + Integer + Hash> Level for Direct<T> {
 
     fn bytes(&self) -> usize {
         self.level.bytes() + self.window.capacity() * size_of::<u32>()
+    }
+
+    fn is_direct(&self) -> bool {
+        !self.window.is_empty()
     }
 
     fn finish(self: Box<Self>, data_type: &DataType) -> Result<(ArrayRef, Vec<u32>)> {

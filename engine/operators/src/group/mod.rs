@@ -2,15 +2,20 @@
 //!
 //! Each partition of the input is aggregated into a [`table`] of its own, and the tables are then
 //! merged. One that outgrows its memory is split by hash into files, and starts again empty; the
-//! merging is then done part by part ([`run`]).
+//! merging is then done part by part ([`filling`]). Rows that seldom share a group go straight to
+//! tables that the partitions have in common ([`run`]).
 
+mod filling;
 pub(crate) mod keys;
 mod level;
+mod pairs;
 mod run;
 pub(crate) mod table;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod values;
+mod views;
 
 use std::fmt;
 use std::ops::Range;
@@ -63,6 +68,8 @@ pub struct GroupSpec {
     pub certain_groups: Option<RecordBatch>,
     /// Whether each partition is grouped alone. The output then has as many.
     pub is_partitioned: bool,
+    /// Whether no two rows have the same keys, so that only the calls are left to finish.
+    pub has_unique_keys: bool,
 }
 
 pub fn group(input: Plan, spec: GroupSpec, partitions: usize) -> Result<Plan> {
@@ -119,6 +126,10 @@ impl Operator for Group {
     }
 
     fn execute(exec: &Exec<Self>, task: Task) -> Result<Batches> {
+        if exec.operator.spec.has_unique_keys {
+            let this = Arc::clone(&exec.operator);
+            return task.map(&exec.inputs[0], move |_, rows| table::finish_each(&this, &rows));
+        }
         Ok(run::execute(exec, task))
     }
 }

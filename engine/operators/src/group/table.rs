@@ -16,11 +16,45 @@ use crate::batch;
 pub(crate) fn accumulator(
     function: &Arc<AggregateFunctionExpr>,
 ) -> Result<Box<dyn GroupsAccumulator>> {
+    if let Some(own) = super::totals::accumulator(function) {
+        return Ok(own);
+    }
     if function.groups_accumulator_supported() {
         return function.create_groups_accumulator();
     }
     let function = Arc::clone(function);
     Ok(Box::new(GroupsAccumulatorAdapter::new(move || function.create_accumulator())))
+}
+
+impl CallInput {
+    fn add(
+        &self,
+        state: &mut dyn GroupsAccumulator,
+        rows: &RecordBatch,
+        ids: &[usize],
+        groups: usize,
+    ) -> Result<()> {
+        match self {
+            Self::Values { args, filter } => {
+                let passing = filter.as_ref().map(|filter| batch::passing(filter, rows));
+                let passing = passing.transpose()?.map(BooleanArray::from);
+                state.update_batch(&batch::evaluate(args, rows)?, ids, passing.as_ref(), groups)
+            }
+            Self::States(at, _) => state.merge_batch(&rows.columns()[at.clone()], ids, groups),
+        }
+    }
+}
+
+/// The output for rows that are each a group.
+pub(super) fn finish_each(group: &Group, rows: &RecordBatch) -> Result<RecordBatch> {
+    let mut columns: Vec<_> = group.spec.keys.iter().map(|&at| rows.column(at).clone()).collect();
+    let ids = Vec::from_iter(0..rows.num_rows());
+    for call in &group.spec.calls {
+        let mut state = accumulator(&call.function)?;
+        call.input.add(state.as_mut(), rows, &ids, ids.len())?;
+        columns.push(state.evaluate(EmitTo::All)?);
+    }
+    batch::new(&group.schema, columns, ids.len())
 }
 
 pub(super) struct Table {
@@ -49,6 +83,11 @@ impl Table {
         self.keys.groups()
     }
 
+    /// Whether its first key is looked up by position.
+    pub fn is_direct(&self) -> bool {
+        self.keys.is_direct()
+    }
+
     pub fn bytes(&self) -> usize {
         self.keys.bytes() + self.accumulators.iter().map(|state| state.size()).sum::<usize>()
     }
@@ -65,17 +104,7 @@ impl Table {
         let keys: Vec<_> = self.group.spec.keys.iter().map(|&at| rows.column(at).clone()).collect();
         let groups = self.intern(&keys, rows.num_rows())?;
         for (call, state) in self.group.spec.calls.iter().zip(&mut self.accumulators) {
-            match &call.input {
-                CallInput::Values { args, filter } => {
-                    let passing = filter.as_ref().map(|filter| batch::passing(filter, rows));
-                    let passing = passing.transpose()?.map(BooleanArray::from);
-                    let args = batch::evaluate(args, rows)?;
-                    state.update_batch(&args, &self.ids, passing.as_ref(), groups)?;
-                }
-                CallInput::States(at, _) => {
-                    state.merge_batch(&rows.columns()[at.clone()], &self.ids, groups)?;
-                }
-            }
+            call.input.add(state.as_mut(), rows, &self.ids, groups)?;
         }
         Ok(())
     }

@@ -1,8 +1,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, UInt32Array};
+use datafusion::arrow::compute::take_record_batch;
 use datafusion::arrow::datatypes::{DataType, Int64Type};
+use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::functions_aggregate::{count, min_max, sum};
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
@@ -89,8 +91,43 @@ async fn spills_what_does_not_fit() {
 #[tokio::test(flavor = "multi_thread")]
 async fn merges_many_large_tables_part_by_part() {
     let (rows, context) = (table(&mut StdRng::seed_from_u64(8), 100_000, 500), context(1 << 30));
-    let found = run(ours(&rows, &[0, 1], 8), &context).await;
-    assert!(found == run(datafusions(&rows, &[0, 1]), &context).await);
+    for keys in [[0, 1], [5, 4]] {
+        let found = run(ours(&rows, &keys, 8), &context).await;
+        assert!(found == run(datafusions(&rows, &keys), &context).await);
+    }
+}
+
+#[test]
+fn pairs_are_numbered_as_they_first_appear() {
+    let mut random = StdRng::seed_from_u64(10);
+    for round in 0..30 {
+        let picked = sample(&mut random, 6, 2).into_vec();
+        let types = table(&mut random, 0, 1).project(&picked).unwrap().schema();
+        let mut keys = Keys::new(types.fields().iter().map(|field| field.data_type())).unwrap();
+        let (mut expected, mut ids) = (HashMap::new(), Vec::new());
+        for _ in 0..5 {
+            let values = [2, 9, 200, 4000][random.random_range(0..4)];
+            // Rows that are drawn from one batch share their views.
+            let drawn: UInt32Array = (0..1500).map(|_| random.random_range(0..400)).collect();
+            let rows = table(&mut random, 400, values).project(&picked).unwrap();
+            let rows = take_record_batch(&rows, &drawn).unwrap();
+            keys.intern(rows.columns(), rows.num_rows(), &mut ids).unwrap();
+            for (row, &id) in ids.iter().enumerate() {
+                let next = expected.len();
+                assert_eq!(
+                    *expected.entry(cells(rows.columns(), row)).or_insert(next),
+                    id,
+                    "{round}"
+                );
+            }
+        }
+        let stored = keys.finish().unwrap();
+        assert!((0..expected.len()).all(|id| expected[&cells(&stored, id)] == id));
+    }
+}
+
+fn cells(columns: &[ArrayRef], row: usize) -> Vec<String> {
+    columns.iter().map(|column| array_value_to_string(column, row).unwrap()).collect()
 }
 
 #[test]

@@ -142,12 +142,18 @@ impl Values for Text {
         self.views.capacity() * size_of::<u128>() + self.buffer_bytes
     }
 
+    #[expect(unsafe_code, reason = "the checked constructors would read all the text again")]
     fn finish(self, data_type: &DataType, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
         let buffers: Vec<_> = self.buffers.into_iter().map(Buffer::from_vec).collect();
-        let bytes = BinaryViewArray::try_new(self.views.into(), buffers, nulls)?;
-        Ok(match data_type {
-            DataType::Utf8View => Arc::new(bytes.to_string_view()?),
-            _ => Arc::new(bytes),
+        assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() == self.views.len()));
+        // SAFETY: each view is empty, or is that of a valid row of a column of this type, and
+        // `push` made it point to a copy of the row's bytes.
+        Ok(unsafe {
+            let bytes = BinaryViewArray::new_unchecked(self.views.into(), buffers, nulls);
+            match data_type {
+                DataType::Utf8View => Arc::new(bytes.to_string_view_unchecked()),
+                _ => Arc::new(bytes),
+            }
         })
     }
 }

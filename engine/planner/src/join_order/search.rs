@@ -16,6 +16,8 @@ const EXHAUSTIVE_UP_TO: usize = 9;
 // The work for a row, next to that of one row of output.
 const BUILD_COST: f64 = 2.0;
 const PROBE_COST: f64 = 0.3;
+/// For each row found by several keys, which cannot be looked up by position.
+const HASH_COST: f64 = 4.0;
 const PAIR_COST: f64 = 1.0;
 
 struct Tree {
@@ -126,11 +128,14 @@ impl Search {
             let others = conditions().filter(Option::is_none).count();
             (a.rows * b.rows / divisor.unwrap_or(1.0) * UNKNOWN.powi(others as i32), divisor)
         };
-        let work = match divisor {
-            Some(_) => BUILD_COST * a.rows.min(b.rows) + PROBE_COST * a.rows.max(b.rows),
-            // An estimate of one row may be far off, and then a product is ruinous.
-            None => PAIR_COST * (a.rows + 10.0) * (b.rows + 10.0),
-        };
+        let has_several_keys = self.class_keys(a.set, b.set).nth(1).is_some();
+        let hashing = if has_several_keys { HASH_COST * rows.min(a.rows.max(b.rows)) } else { 0.0 };
+        let work = hashing
+            + match divisor {
+                Some(_) => BUILD_COST * a.rows.min(b.rows) + PROBE_COST * a.rows.max(b.rows),
+                // An estimate of one row may be far off, and then a product is ruinous.
+                None => PAIR_COST * (a.rows + 10.0) * (b.rows + 10.0),
+            };
         let rows = rows.clamp(1.0, 1e30);
         let (set, cost) = (a.set | b.set, a.cost + b.cost + work + rows);
         Some(Tree { set, rows, cost, sides: Some([Rc::clone(a), Rc::clone(b)]) })

@@ -23,17 +23,30 @@ use crate::node::{Aggregate, Definition, GroupingSets};
 /// Fewer groups than this are passed on in one partition.
 const FEW_GROUPS: f64 = 2_000.0;
 
-enum Call {
+/// With fewer rows, or more sets, one grouping takes a copy of each row for each set.
+const MANY_ROWS: f64 = 20_000.0;
+const MOST_CASCADED_SETS: usize = 64;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Gives {
+    States,
+    Results,
+    /// No two rows have the same keys.
+    ResultOfEachRow,
+}
+
+#[derive(Clone)]
+pub(super) enum Call {
     OfRows(AggregateFunction),
     OfStates(Arc<AggregateFunctionExpr>, Vec<Id>, SchemaRef),
 }
 
 /// A grouping that is yet to be added.
-struct Stage {
-    input: Rows,
-    input_rows: f64,
-    keys: Vec<Id>,
-    calls: Vec<(Id, Call)>,
+pub(super) struct Stage {
+    pub input: Rows,
+    pub input_rows: f64,
+    pub keys: Vec<Id>,
+    pub calls: Vec<(Id, Call)>,
 }
 
 pub(super) fn function(
@@ -69,15 +82,28 @@ impl Builder<'_> {
         input: Rows,
         input_rows: f64,
     ) -> Result<Rows> {
-        let Aggregate { keys, sets, calls } = aggregate;
+        let Aggregate { keys, sets, calls, gives_states } = aggregate;
         let calls = calls.into_iter().map(|(id, call)| match call {
             Expr::AggregateFunction(call) => Ok((id, Call::OfRows(call))),
-            other => not_impl_err!("the aggregate {other}"),
+            other => match Id::of(&other).and_then(|states| self.merges.remove(&states)) {
+                Some(merge) => Ok((id, merge)),
+                None => not_impl_err!("the aggregate {other}"),
+            },
         });
         let mut stage = Stage { input, input_rows, keys, calls: calls.collect::<Result<_>>()? };
+        if gives_states {
+            return self.early_grouping(stage);
+        }
         let has_distinct = stage.calls.iter().any(|(_, call)| distinct_column(call).is_some());
         if let Some(sets) = &sets {
             if !has_distinct {
+                if self.rewrites.cascaded_sets
+                    && !self.rewrites.for_cluster
+                    && input_rows > MANY_ROWS
+                    && sets.sets.len() <= MOST_CASCADED_SETS
+                {
+                    return self.cascade(stage, sets);
+                }
                 stage = self.first_grouping(stage, vec![])?;
             }
             stage = self.for_each_set(stage, sets)?;
@@ -85,14 +111,31 @@ impl Builder<'_> {
         if has_distinct {
             stage = self.with_distinct_values(stage)?;
         }
-        Ok(self.group(stage, false, sets.as_ref())?.0)
+        Ok(self.group(stage, Gives::Results, sets.as_ref())?.0)
     }
 
-    /// Also gives the calls that merge the states, if it `gives_states`.
-    fn group(
+    /// Gives each call's state in the call's own column.
+    fn early_grouping(&mut self, stage: Stage) -> Result<Rows> {
+        let (mut rows, merges) = self.group(stage, Gives::States, None)?;
+        rows.columns.truncate(rows.columns.len() - merges.len());
+        for (id, mut merge) in merges {
+            let Call::OfStates(_, states, _) = &mut merge else { unreachable!("it merges states") };
+            let [state] = &mut states[..] else {
+                return not_impl_err!("a state of several columns");
+            };
+            self.columns.set_type(id, &self.columns.field(*state).data_type().clone());
+            *state = id;
+            rows.columns.push(id);
+            self.merges.insert(id, merge);
+        }
+        Ok(rows)
+    }
+
+    /// Also gives the calls that merge the states, if it gives those.
+    pub(super) fn group(
         &mut self,
         Stage { input, input_rows, mut keys, calls }: Stage,
-        gives_states: bool,
+        gives: Gives,
         sets: Option<&GroupingSets>,
     ) -> Result<(Rows, Vec<(Id, Call)>)> {
         let mut seen = crate::columns::Ids::new();
@@ -104,7 +147,9 @@ impl Builder<'_> {
         };
         keys.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
         let scope = self.scope(&input.columns)?;
-        let mut spec = GroupSpec { gives_states, ..GroupSpec::default() };
+        let (gives_states, has_unique_keys) =
+            (gives == Gives::States, gives == Gives::ResultOfEachRow);
+        let mut spec = GroupSpec { gives_states, has_unique_keys, ..GroupSpec::default() };
         spec.keys = keys.iter().map(|&key| scope.position(key)).collect::<Result<_>>()?;
         spec.certain_groups = sets.map_or(Ok(None), |sets| self.empty_sets(sets, &keys))?;
         for (id, call) in &calls {
@@ -124,7 +169,11 @@ impl Builder<'_> {
                 }
             });
         }
-        let is_small = groups(&keys, input_rows, &self.columns) < FEW_GROUPS;
+        let partitions = match groups(&keys, input_rows, &self.columns) < FEW_GROUPS {
+            _ if has_unique_keys => operators::partition_count(&input.plan),
+            true => 1,
+            false => self.threads,
+        };
         let (mut columns, mut merges) = (keys, Vec::new());
         for ((id, _), call @ GroupCall { function, .. }) in calls.into_iter().zip(&spec.calls) {
             if gives_states {
@@ -142,7 +191,7 @@ impl Builder<'_> {
         }
         let group =
             if self.rewrites.for_cluster { super::cluster::group } else { operators::group };
-        let plan = group(input.plan, spec, if is_small { 1 } else { self.threads })?;
+        let plan = group(input.plan, spec, partitions)?;
         Ok((Rows { plan, columns }, merges))
     }
 
@@ -151,7 +200,7 @@ impl Builder<'_> {
         let keys = stage.keys.clone();
         stage.keys.extend(more);
         let input_rows = groups(&stage.keys, stage.input_rows, &self.columns);
-        let (input, calls) = self.group(stage, true, None)?;
+        let (input, calls) = self.group(stage, Gives::States, None)?;
         Ok(Stage { input, input_rows, keys, calls })
     }
 
@@ -163,15 +212,27 @@ impl Builder<'_> {
         ScalarValue::from(number).cast_to(self.columns.field(sets.number).data_type())
     }
 
+    /// The keys and the number of one set's rows.
+    pub(super) fn set_columns(
+        &self,
+        sets: &GroupingSets,
+        sources: &[Id],
+        number: u64,
+        present: &[bool],
+    ) -> Result<Vec<Definition>> {
+        let mut list = Vec::new();
+        for ((&key, &source), &present) in sets.keys.iter().zip(sources).zip(present) {
+            list.push((key, if present { self.columns.expr(source) } else { self.null(key)? }));
+        }
+        list.push((sets.number, lit(self.set_number(sets, number)?)));
+        Ok(list)
+    }
+
     fn for_each_set(&mut self, stage: Stage, sets: &GroupingSets) -> Result<Stage> {
         let mut lists = Vec::new();
         for (number, present) in &sets.sets {
-            let mut list = self.unchanged(stage.input.columns.clone());
-            for ((&key, &source), &present) in sets.keys.iter().zip(&stage.keys).zip(present) {
-                list.push((key, if present { self.columns.expr(source) } else { self.null(key)? }));
-            }
-            list.push((sets.number, lit(self.set_number(sets, *number)?)));
-            lists.push(list);
+            let own = self.set_columns(sets, &stage.keys, *number, present)?;
+            lists.push([self.unchanged(stage.input.columns.clone()), own].concat());
         }
         Ok(Stage {
             input: self.project(stage.input, &lists)?,

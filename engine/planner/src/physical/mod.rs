@@ -1,6 +1,7 @@
 //! Turns each node into its operators.
 
 mod aggregate;
+mod cascade;
 mod cluster;
 mod join;
 mod rows;
@@ -57,6 +58,7 @@ pub(crate) async fn build(
         planning: PhysicalPlanningContext::new(indexes, results.clone()),
         shared: HashMap::new(),
         known: HashMap::new(),
+        merges: HashMap::new(),
         estimates: HashMap::new(),
         columns,
         threads,
@@ -107,6 +109,8 @@ struct Builder<'a> {
     shared: HashMap<usize, (Arc<SharedPlan>, Vec<Id>)>,
     /// The values of the scalar subqueries that have run.
     known: HashMap<Subquery, ScalarValue>,
+    /// For each column of states, the call that merges them.
+    merges: HashMap<Id, aggregate::Call>,
     estimates: HashMap<usize, f64>,
     threads: usize,
     rewrites: Rewrites,

@@ -2,10 +2,10 @@
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{HashMap, Result};
-use datafusion::logical_expr::{Expr, Operator};
+use datafusion::logical_expr::Expr;
 
 use crate::columns::Columns;
-use crate::expression::size;
+use crate::expression::{guards, size};
 use crate::node::Definition;
 
 /// Every part is hashed whole, which is too slow for larger expressions.
@@ -24,10 +24,11 @@ pub(crate) fn common_values(
                 return Ok(TreeNodeRecursion::Jump);
             }
             let count = *counts.entry(part).and_modify(|count| *count += 1).or_insert(1);
-            // What a condition guards may fail for the other rows.
-            let guards = matches!(part, Expr::Case(_))
-                || matches!(part, Expr::BinaryExpr(b) if matches!(b.op, Operator::And | Operator::Or));
-            Ok(if count > 1 || guards { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
+            Ok(if count > 1 || guards(part) {
+                TreeNodeRecursion::Jump
+            } else {
+                TreeNodeRecursion::Continue
+            })
         })?;
     }
     let repeated = counts.into_iter().filter(|&(part, count)| count > 1 && !part.is_volatile());
