@@ -18,9 +18,10 @@ CALLS: list[tuple[str, str, str | None]] = [
     ("substr", "max(substr(url, 21, 10))", None),
     ("if", "sum(if(score > 0, user_id, 0))", None),
     ("concat", "max(concat(channel, ':', created))", None),
-    ("max", "max(url), max(score)", None),
+    # A bare column's would come from the file's footer.
+    ("max", "max(trim(url)), max(-score)", None),
     ("collect_set", "size(collect_set(url))", "len(list(DISTINCT url))"),
-    ("min", "min(created), min(amount)", None),
+    ("min", "min(trim(created)), min(-amount)", None),
     ("coalesce", "max(coalesce(coupon, channel))", None),
     ("split", "max(split(url, '/')[4])", "max(split(url, '/')[5])"),
     ("avg", "avg(amount), avg(score)", None),

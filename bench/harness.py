@@ -31,6 +31,7 @@ def scratch() -> Iterator[Path]:
 
 @dataclass
 class Server:
+    pid: int
     password: str
     hs2_port: int
     pg_port: int
@@ -42,15 +43,15 @@ class Server:
 
 
 @contextlib.contextmanager
-def serve(data: Path) -> Iterator[Server]:
-    """A server with default settings."""
+def serve(data: Path, *options: str) -> Iterator[Server]:
+    """A server with default settings, but for `options`."""
     password = secrets.token_hex()
     ports = [f"--{name}-port=0" for name in ("hs2", "pg", "http")]
-    command = [os.environ["SKEP"], "serve", f"--data={data}", *ports]
+    command = [os.environ["SKEP"], "serve", f"--data={data}", *ports, *options]
     environment = os.environ | {"SKEP_ADMIN_PASSWORD": password, "TZ": "UTC"}
     with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as server:
         try:
-            yield Server(password, port(server, data, "hs2"), port(server, data, "pg"))
+            yield Server(server.pid, password, port(server, data, "hs2"), port(server, data, "pg"))
         finally:
             server.terminate()
 

@@ -1,4 +1,4 @@
-"""Times the 22 queries derived from TPC-H on Skep and on DuckDB, and compares their answers."""
+"""Times queries over the TPC-H tables on Skep and on DuckDB, and compares their answers."""
 
 from __future__ import annotations
 
@@ -11,26 +11,38 @@ from statistics import geometric_mean
 from harness import copy_parquet, duck, print_header, print_row, same_rows, scratch, skep, timed
 
 
+def queries(name: str) -> list[str]:
+    return Path(__file__).with_name(f"{name}.sql").read_text().split(";")[:-1]
+
+
+def generate(folder: Path, scale: str) -> list[Path]:
+    """Writes each table as a folder of Parquet files."""
+    command = ["tpcgen-cli", "tpch", "parquet", "-q", "--parts=1", "-s", scale]
+    subprocess.run([*command, "-o", folder], check=True)
+    return sorted(folder.iterdir())
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", default="1", help="about this many GB of data (default 1)")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--queries", choices=["tpch", "survey"], default="tpch")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     args = parser.parse_args()
-    queries = Path(__file__).with_name("tpch.sql").read_text().split(";")[:-1]
 
     with scratch() as folder, skep(folder / "skep") as server:
-        generate = ["tpcgen-cli", "tpch", "parquet", "-q", "--parts=1", "-s", args.scale]
-        subprocess.run([*generate, "-o", folder / "files"], check=True)
         on_files, native = duck(), duck(folder / "native.duckdb")
-        for table in sorted((folder / "files").iterdir()):
+        for table in generate(folder / "files", args.scale):
             copy_parquet(server, table, table.name)
             on_files(f"CREATE VIEW {table.name} AS FROM '{table}/*.parquet'")
             native(f"CREATE TABLE {table.name} AS FROM '{table}/*.parquet'")
         native("CHECKPOINT")
+        for setting in args.set:
+            server(f"SET {setting}")
 
         print_header("ms", "Skep, first run", "Skep", "DuckDB on Parquet", "DuckDB native")
         times, wrong = [], []
-        for number, sql in enumerate(queries, 1):
+        for number, sql in enumerate(queries(args.queries), 1):
             ours, files, own = (timed(e, sql, args.runs) for e in (server, on_files, native))
             times.append([ours.first_ms, ours.best_ms, files.best_ms, own.best_ms])
             print_row(f"Q{number}", *times[-1])

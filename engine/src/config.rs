@@ -4,13 +4,18 @@ use std::path::PathBuf;
 
 use skep_model::Properties;
 
-const DEFAULT_MEMORY: usize = 4 << 30;
+/// That of the machine, or of the container.
+fn total_memory() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+}
 
 #[derive(Clone, Debug)]
 pub struct Config {
     /// The data folder. It is created if it is missing.
     pub data: PathBuf,
-    /// The bytes that all running queries may hold between them.
+    /// The bytes that all running queries and the cache may hold between them.
     pub memory: usize,
     /// The threads that run queries.
     pub threads: usize,
@@ -21,11 +26,11 @@ pub struct Config {
 }
 
 impl Config {
-    /// Uses every core, and 4 GiB of memory.
+    /// Uses every core, and half of the memory.
     pub fn new(data: impl Into<PathBuf>) -> Self {
         Self {
             data: data.into(),
-            memory: DEFAULT_MEMORY,
+            memory: total_memory() as usize / 2,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             settings: Properties::new(),
             name_nodes: Vec::new(),

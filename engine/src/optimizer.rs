@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::catalog::Session;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Statistics;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
-use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
+use datafusion::logical_expr::{Expr, LogicalPlan, UserDefinedLogicalNode};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::prelude::SessionConfig;
+use futures::future::BoxFuture;
 use skep_extension::Registry;
 use skep_model::{QueryContext, Result};
 use skep_operators::Plan;
@@ -16,6 +18,7 @@ use skep_planner::{Host, Planned, Rewrites};
 
 use crate::codec::PlanCodec;
 use crate::context::Context;
+use crate::scan::FileTable;
 
 /// Built once, and shared by all statements. Plans carry their functions, so it has none.
 pub(crate) struct Optimizer {
@@ -32,6 +35,7 @@ fn rewrites(query: &QueryContext) -> Rewrites {
         derived_filters: query.flag("skep.optimize.derived.filters", true),
         shared_subqueries: query.flag("skep.optimize.shared.subqueries", true),
         window_top: query.flag("skep.optimize.window.top", true),
+        known_totals: query.flag("skep.optimize.known.totals", true),
         early_values: query.flag("skep.optimize.early.values", true),
         early_aggregates: query.flag("skep.optimize.early.aggregates", true),
         cascaded_sets: query.flag("skep.optimize.cascaded.sets", true),
@@ -98,6 +102,17 @@ impl Host for Context {
     fn session(&self, is_parallel: bool) -> &dyn Session {
         let optimizer = self.engine().optimizer();
         if is_parallel { &optimizer.parallel } else { &optimizer.serial }
+    }
+
+    fn exact_statistics<'a>(
+        &'a self,
+        table: &'a dyn TableProvider,
+        filters: &'a [Expr],
+    ) -> BoxFuture<'a, datafusion::common::Result<Option<Statistics>>> {
+        Box::pin(async move {
+            let Some(table) = table.downcast_ref::<FileTable>() else { return Ok(None) };
+            Ok(table.exact_statistics(filters).await?)
+        })
     }
 
     fn dispatch(&self, plan: Plan) -> datafusion::common::Result<(Plan, Arc<TaskContext>)> {

@@ -1,9 +1,10 @@
 //! The Arrow types whose values are whole numbers: integers, dates and decimals.
 
-use datafusion::arrow::array::Array;
+use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::buffer::ScalarBuffer;
 use datafusion::arrow::datatypes::ArrowNativeType;
 use datafusion::common::ScalarValue;
+use multiversion::multiversion;
 
 /// Evaluates `$then` with `$T` as the primitive type of `$data_type`, or else `$otherwise`.
 macro_rules! with_integer_type {
@@ -78,12 +79,27 @@ pub(crate) fn of_scalar(value: &ScalarValue) -> Option<i128> {
 
 /// The least and the greatest value that is not NULL, if the array has whole numbers.
 pub(crate) fn bounds(array: &dyn Array) -> Option<(i128, i128)> {
-    use datafusion::arrow::array::AsArray;
-    use datafusion::arrow::compute::{max, min};
     with_integer_type!(array.data_type(), T => {
-        let values = array.as_primitive::<T>();
-        Some((min(values)?.widen(), max(values)?.widen()))
+        let values = array.as_primitive::<T>().values();
+        let (min, max) = match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+            None => extremes(values)?,
+            Some(nulls) => {
+                let (mut values, stand_in) = (values.to_vec(), values[nulls.valid_indices().next()?]);
+                (!nulls.inner()).set_indices().for_each(|row| values[row] = stand_in);
+                extremes(&values)?
+            }
+        };
+        Some((min.widen(), max.widen()))
     }, _ => None)
+}
+
+#[multiversion(targets("x86_64+avx512bw+avx512vl+avx512f+avx2", "x86_64+avx2"))]
+fn extremes<T: Integer>(values: &[T]) -> Option<(T, T)> {
+    let (mut min, mut max) = (*values.first()?, *values.first()?);
+    for &value in values {
+        (min, max) = (min.min(value), max.max(value));
+    }
+    Some((min, max))
 }
 
 /// The values of a primitive array whose type is as wide as `T`.

@@ -21,10 +21,11 @@ mod walk;
 
 use std::sync::Arc;
 
-use datafusion::catalog::Session;
-use datafusion::common::{HashMap, Result};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{HashMap, Result, Statistics};
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
+use datafusion::logical_expr::{Expr, LogicalPlan, UserDefinedLogicalNode};
+use futures::future::BoxFuture;
 use skep_operators::Plan;
 pub use walk::each_node;
 
@@ -36,6 +37,7 @@ pub struct Rewrites {
     pub derived_filters: bool,
     pub shared_subqueries: bool,
     pub window_top: bool,
+    pub known_totals: bool,
     pub early_values: bool,
     pub early_aggregates: bool,
     pub cascaded_sets: bool,
@@ -50,6 +52,13 @@ pub trait Host: Sync {
 
     /// What tables plan their scans with, for [`Self::threads`] or for one thread.
     fn session(&self, is_parallel: bool) -> &dyn Session;
+
+    /// What is known for certain of the rows that pass `filters`, which the table applies exactly.
+    fn exact_statistics<'a>(
+        &'a self,
+        table: &'a dyn TableProvider,
+        filters: &'a [Expr],
+    ) -> BoxFuture<'a, Result<Option<Statistics>>>;
 
     /// Readies a plan in its cluster form to run. That form runs its scalar subqueries beforehand.
     fn dispatch(&self, plan: Plan) -> Result<(Plan, Arc<TaskContext>)>;
@@ -70,6 +79,9 @@ pub async fn plan(logical: &LogicalPlan, rewrites: Rewrites, host: &dyn Host) ->
     rewrite::prune(&mut query);
     rewrite::push_filters(&mut query, rewrites)?;
     rewrite::prune(&mut query);
+    if rewrites.known_totals {
+        rewrite::use_known_totals(&mut query, host).await?;
+    }
     join_order::order_joins(&mut query, rewrites)?;
     early::move_work_down(&mut query, rewrites)?;
     physical::build(query, logical.schema(), rewrites, host).await

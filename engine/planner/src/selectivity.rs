@@ -60,11 +60,13 @@ impl Narrowing<'_> {
 
     /// The share of a branch, which narrows nothing.
     fn apart(&self, term: &Expr) -> f64 {
-        Narrowing { narrowed: HashMap::new(), ..*self }.all([term])
+        let own = reads(term).into_iter().filter_map(|id| Some((id, *self.narrowed.get(&id)?)));
+        Narrowing { narrowed: own.collect(), ..*self }.all([term])
     }
 
     fn one_value(&self, expr: &Expr) -> f64 {
-        let column = ColumnEstimate::of(expr, self.rows, self.columns);
+        let narrowed = Id::of(expr).and_then(|id| self.narrowed.get(&id).copied());
+        let column = narrowed.unwrap_or_else(|| ColumnEstimate::of(expr, self.rows, self.columns));
         let is_plain = column.measured && matches!(expr, Expr::Column(_));
         1.0 / if is_plain { column.distinct } else { column.distinct.min(UNMEASURED_VALUES) }
     }

@@ -1,11 +1,12 @@
 //! Estimates of a table's rows and ranges, from a sample of its partitions and files.
 //!
-//! Nothing here is marked exact, since DataFusion would answer `count(*)` and `min` from it.
+//! Only what is read from the footers of all files is marked exact.
 
-use datafusion::common::stats::Precision::{Absent, Inexact};
-use datafusion::common::{ColumnStatistics, Statistics};
+use datafusion::common::stats::Precision::{Absent, Exact, Inexact};
+use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use skep_formats::is_in_transaction_folder;
 use skep_model::{Column, Result};
 
 use super::{Directory, FileTable};
@@ -84,6 +85,30 @@ impl FileTable {
         self.estimate.get_or_try_init(|| self.sample()).await
     }
 
+    /// Of the partitions that pass `filters`. `None` unless all their files have footers.
+    pub(crate) async fn exact_statistics(&self, filters: &[Expr]) -> Result<Option<Statistics>> {
+        self.check_pruned(filters)?;
+        let (store, footers) = (self.context.fs().object_store(), self.context.engine().footers());
+        let mut all = Vec::new();
+        for directory in self.directories(filters).await? {
+            let format = self.format(&directory.partition).await?;
+            for file in self.files(std::slice::from_ref(&directory))? {
+                if is_in_transaction_folder(file.path().as_ref()) {
+                    return Ok(None);
+                }
+                let mut known = format
+                    .statistics(&store, &file.object_meta, &self.table.columns, footers)
+                    .await?;
+                let Exact(rows) = known.num_rows else { return Ok(None) };
+                known
+                    .column_statistics
+                    .extend(file.partition_values.into_iter().map(|value| constant(value, rows)));
+                all.extend((rows > 0).then_some(known));
+            }
+        }
+        Ok((!all.is_empty()).then(|| Statistics::try_merge_iter(&all, &self.schema)).transpose()?)
+    }
+
     async fn sample(&self) -> Result<Estimate> {
         let name = &self.table.name;
         let (partition_count, of_partitions, directories) =
@@ -124,6 +149,17 @@ impl FileTable {
             table_bytes: (listed_bytes as f64 * unlisted) as u64,
             is_complete: sampled.len() == files.len() && partition_count <= SAMPLED_PARTITIONS,
         })
+    }
+}
+
+fn constant(value: ScalarValue, rows: usize) -> ColumnStatistics {
+    let null_count = Exact(if value.is_null() { rows } else { 0 });
+    let bound = if value.is_null() { Absent } else { Exact(value) };
+    ColumnStatistics {
+        null_count,
+        min_value: bound.clone(),
+        max_value: bound,
+        ..ColumnStatistics::default()
     }
 }
 

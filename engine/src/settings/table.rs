@@ -48,6 +48,7 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "skep.optimize.derived.filters", Flag, "true", "Filters that follow from others, or from a join's keys, are applied too";
     "skep.optimize.shared.subqueries", Flag, "true", "A WITH query that aggregates runs once, however often it is read";
     "skep.optimize.window.top", Flag, "true", "Rows that cannot have a wanted rank are dropped before a window sorts them";
+    "skep.optimize.known.totals", Flag, "true", "`count`, `min` and `max` of whole ORC or Parquet files come from their footers";
     "skep.optimize.early.values", Flag, "true", "What depends on a small table alone is computed before that is joined";
     "skep.optimize.early.aggregates", Flag, "true", "A large table is aggregated before it is joined, if that leaves far fewer rows";
     "skep.optimize.cascaded.sets", Flag, "true", "A grouping set is made from the groups of a larger one";

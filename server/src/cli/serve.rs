@@ -41,7 +41,7 @@ pub struct Args {
     /// How clients log in [default: password]
     #[arg(long)]
     auth: Option<AuthMode>,
-    /// The memory that all queries share, such as 8GB [default: 4GiB]
+    /// The memory that queries and the cache share, such as 8GB [default: half of all]
     #[arg(long, value_name = "SIZE")]
     memory: Option<String>,
     /// The threads that run queries [default: one for each core]

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, ArrowPrimitiveType, AsArray, BinaryBuilder, BooleanArray, Int8Array,
-    Int32Array, LargeBinaryArray, LargeStringArray, ListArray, MapArray, PrimitiveArray,
-    StringViewArray, StringViewBuilder, StructArray, UInt32Array,
+    Int32Array, LargeBinaryArray, ListArray, MapArray, PrimitiveArray, StringViewArray,
+    StringViewBuilder, StructArray, UInt32Array, make_view,
 };
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Fields};
 use arrow::row::{RowConverter, SortField};
-use skep_expr::{decimal, parse};
+use skep_expr::{INLINE_BYTES, decimal, parse};
 use skep_model::{HiveType, Result, bail, list_field, map_field};
 
 use crate::cells::Cell;
@@ -101,9 +101,9 @@ pub(crate) fn strings_in(
 ) -> ArrayRef {
     let stored = LargeBinaryArray::new(offsets, bytes, nulls);
     if *ty == HiveType::String
-        && let Ok(texts) = LargeStringArray::try_from_binary(stored.clone())
+        && let Some(texts) = views(&stored)
     {
-        return Arc::new(StringViewArray::from(&texts));
+        return Arc::new(texts);
     }
     let mut builder = StringViewBuilder::with_capacity(stored.len());
     for text in stored.iter().map(|value| value.map(utf8)) {
@@ -114,6 +114,35 @@ pub(crate) fn strings_in(
         }));
     }
     Arc::new(builder.finish())
+}
+
+/// `None` if a value is not UTF-8, or if there is too much for a view's offset.
+#[expect(unsafe_code, reason = "the checked constructor would check each value by itself")]
+fn views(stored: &LargeBinaryArray) -> Option<StringViewArray> {
+    let (bytes, offsets) = (stored.values(), stored.value_offsets());
+    let text =
+        simdutf8::basic::from_utf8(bytes).ok().filter(|text| text.len() <= i32::MAX as usize)?;
+    if !offsets.iter().fold(true, |all, &at| all & text.is_char_boundary(at as usize)) {
+        return None;
+    }
+    let views = offsets.array_windows().map(|&[start, end]| {
+        let (start, length) = (start as usize, (end - start) as usize);
+        let Some(ahead) = bytes[start..].first_chunk() else {
+            return make_view(&bytes[start..start + length], 0, start as u32);
+        };
+        let is_inline = length <= INLINE_BYTES;
+        let kept = if is_inline { length } else { size_of::<u32>() };
+        let place = if is_inline { 0 } else { (start as u128) << 96 };
+        (u128::from_le_bytes(*ahead) & ((1 << (8 * kept)) - 1)) << 32 | length as u128 | place
+    });
+    // SAFETY: each view is of a part of `bytes` that starts and ends between its characters.
+    Some(unsafe {
+        StringViewArray::new_unchecked(
+            views.collect(),
+            vec![bytes.clone()],
+            stored.nulls().cloned(),
+        )
+    })
 }
 
 pub(crate) fn binaries<B: AsRef<[u8]>>(

@@ -304,6 +304,20 @@ struct Opener {
     store: Arc<dyn ObjectStore>,
 }
 
+type Step = (Vec<RecordBatch>, Option<Box<dyn Decoder>>);
+
+/// Enough batches to repay the trip to another thread, and the decoder unless it has ended.
+fn step(mut decoder: Box<dyn Decoder>, batch_size: usize) -> Result<Step> {
+    const ENOUGH_BYTES: usize = 4 << 20;
+    let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
+    while rows < 2 * batch_size && bytes < ENOUGH_BYTES {
+        let Some(batch) = decoder.next()? else { return Ok((batches, None)) };
+        (rows, bytes) = (rows + batch.num_rows().max(1), bytes + batch.get_array_memory_size());
+        batches.push(batch);
+    }
+    Ok((batches, Some(decoder)))
+}
+
 impl FileOpener for Opener {
     fn open(&self, file: PartitionedFile) -> DataFusionResult<FileOpenFuture> {
         let meta = file.object_meta.clone();
@@ -312,18 +326,22 @@ impl FileOpener for Opener {
         // A join's filter on a partition column is known only now.
         let is_wanted = request.file.partition_values.is_empty()
             || request.may_match(vec![Statistics::new_unknown(&request.file_schema)])[0];
+        let batch_size = request.batch_size;
         Ok(open_guarded(&meta, async move {
             let decoder = match is_wanted {
                 true => Some(decode(move || container.decoder(stored, request)).await?),
                 false => None,
             };
-            let batches = futures::stream::try_unfold(decoder, |decoder| {
-                decode(move || match decoder {
-                    Some(mut decoder) => Ok(decoder.next()?.map(|batch| (batch, Some(decoder)))),
+            let steps = futures::stream::try_unfold(decoder, move |decoder| async move {
+                match decoder {
+                    Some(decoder) => decode(move || step(decoder, batch_size)).await.map(Some),
                     None => Ok(None),
-                })
+                }
             });
-            Ok(batches.err_into())
+            Ok(steps
+                .map_ok(|batches| futures::stream::iter(batches).map(Ok))
+                .try_flatten()
+                .map_err(|error: Error| error.into()))
         }))
     }
 }

@@ -38,7 +38,7 @@ pub use compare::{
 pub use inventory;
 pub use java_regex::{Groups, JavaRegex};
 pub use literal::{IntervalUnit, interval, number_literal, typed_literal};
-pub use logic::{balanced, case, condition, connect};
+pub use logic::{balanced, case, condition};
 pub use options::Options;
 pub use rules::Rules;
 pub use text_writer::{INLINE_BYTES, TextWriter};

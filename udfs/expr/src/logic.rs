@@ -1,10 +1,8 @@
 //! Conditions and CASE.
 
-use std::collections::HashMap;
-
 use arrow::array::{Array, AsArray};
 use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, binary_expr, lit};
+use datafusion::logical_expr::{Case, Expr, Operator, binary_expr, lit};
 use skep_model::{HiveType, QueryContext, Result, bail};
 
 use crate::cast::convert;
@@ -20,52 +18,6 @@ pub fn condition(value: Typed) -> Result<Typed> {
             convert(value, &HiveType::Boolean, &Options::default())
         }
         ty => bail!(TypeMismatch, "a condition must be a boolean, not {ty}"),
-    }
-}
-
-/// [`balanced`], for the conditions that a query wrote.
-///
-/// DataFusion's simplifier turns `a IN (1, 2) AND a IN (3, 4)` into false, though it is NULL where
-/// `a` is. So a second list that could cancel the first is hidden from it.
-pub fn connect(operator: Operator, terms: Vec<Expr>) -> Expr {
-    const OPAQUE: Udf = udf!("opaque", |args| Ok(args.raw(0).clone())).strict();
-    let mut listed: HashMap<&Expr, bool> = HashMap::new();
-    let hidden: Vec<_> = (terms.iter())
-        .map(|term| {
-            let is_single = matches!(term, Expr::BinaryExpr(test) if !test.op.is_logic_operator());
-            let Some((value, negated)) = membership(term).filter(|_| !is_single) else {
-                return false;
-            };
-            let only_adds = negated == (operator == Operator::And);
-            let all_add = listed.get(value).copied();
-            listed.entry(value).or_insert(only_adds);
-            all_add.is_some_and(|all_add| !(all_add && only_adds))
-        })
-        .collect();
-    let hide = |(term, hidden)| match hidden {
-        true => OPAQUE.call([Typed::new(term, HiveType::Boolean)], HiveType::Boolean).expr,
-        false => term,
-    };
-    balanced(operator, terms.into_iter().zip(hidden).map(hide).collect())
-}
-
-/// The value that `test` looks for among constants, and whether it wants it to be absent.
-fn membership(test: &Expr) -> Option<(&Expr, bool)> {
-    match test {
-        Expr::InList(list) => Some((&list.expr, list.negated)),
-        Expr::Not(test) => membership(test).map(|(value, negated)| (value, !negated)),
-        Expr::BinaryExpr(BinaryExpr { left, op, right }) => match (op, &**left, &**right) {
-            (Operator::And | Operator::Or, ..) => {
-                let (left, right) = (membership(left)?, membership(right)?);
-                (left.0 == right.0).then_some((left.0, *op == Operator::And))
-            }
-            (Operator::Eq | Operator::NotEq, value, Expr::Literal(..))
-            | (Operator::Eq | Operator::NotEq, Expr::Literal(..), value) => {
-                Some((value, *op == Operator::NotEq))
-            }
-            _ => None,
-        },
-        _ => None,
     }
 }
 

@@ -25,14 +25,15 @@ pub fn days_from_civil(year: i32, month: u32, day: u32) -> i32 {
 /// Year, month from 1, day from 1.
 #[inline]
 pub fn civil_from_days(days: i32) -> (i32, u32, u32) {
-    let days = i64::from(days) + DAYS_TO_EPOCH;
-    let (era, day) = (days.div_euclid(DAYS_PER_ERA), days.rem_euclid(DAYS_PER_ERA) as u32);
-    let year = (day - day / 1460 + day / 36_524 - day / 146_096) / 365;
-    let day = day - (365 * year + year / 4 - year / 100);
-    let months_from_march = (5 * day + 2) / 153;
-    let month = (months_from_march + 2) % 12 + 1;
-    let year = era as i32 * 400 + year as i32 + i32::from(month <= 2);
-    (year, month, day - (153 * months_from_march + 2) / 5 + 1)
+    // Neri and Schneider's method, from a start far enough back that no number is negative.
+    const ERAS_BACK: i64 = 15_000;
+    let quarters = 4 * (i64::from(days) + DAYS_TO_EPOCH + ERAS_BACK * DAYS_PER_ERA) as u64 + 3;
+    let (century, of_century) = (quarters / DAYS_PER_ERA as u64, quarters % DAYS_PER_ERA as u64);
+    let years = (of_century | 3) * 2_939_745;
+    let from_march = years as u32 / (4 * 2_939_745);
+    let (months, is_next_year) = (2141 * from_march + 197_913, from_march >= 306);
+    let year = (100 * century + (years >> 32)) as i64 - 400 * ERAS_BACK + i64::from(is_next_year);
+    (year as i32, (months >> 16) - 12 * u32::from(is_next_year), (months & 0xFFFF) / 2141 + 1)
 }
 
 #[inline]

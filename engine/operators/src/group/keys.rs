@@ -22,6 +22,7 @@ enum Form {
 }
 
 struct Key {
+    position: usize,
     data_type: DataType,
     form: Form,
     level: Box<dyn Level>,
@@ -52,18 +53,39 @@ fn level(data_type: &DataType, is_first: bool) -> Box<dyn Level> {
     }
 }
 
-/// A later level that suits a column with these first rows.
-fn later_level(sample: &ArrayRef) -> Box<dyn Level> {
-    let (mut values, rows) = (level(sample.data_type(), true), sample.len().min(2048));
-    values.intern(&sample.slice(0, rows), &mut vec![0; rows], 1);
-    match values.is_direct() || values.len() <= rows / 2 {
-        true => Box::new(Coded::new(values)),
-        false => level(sample.data_type(), false),
+/// What the first rows tell of a column.
+struct Sample {
+    /// A first level of their values.
+    values: Box<dyn Level>,
+    rows: usize,
+    /// An estimate of how many values there are.
+    variety: usize,
+}
+
+impl Sample {
+    fn of(column: &ArrayRef) -> Self {
+        const ROWS: usize = 1024;
+        let (mut values, rows) = (level(column.data_type(), true), column.len().min(ROWS));
+        let column = column.slice(0, rows);
+        values.intern(&column, &mut vec![0; rows], 1);
+        // Among `n` draws from `d` values, about `n² / 2d` are repeats.
+        let repeats = (rows - column.null_count()).saturating_sub(values.len());
+        let variety = values.len().max(values.len().pow(2) / (2 * repeats + 1));
+        // Whole numbers are the quickest to look up, and often an id from which other keys follow.
+        let variety = if column.data_type().is_integer() { 4 * variety } else { variety };
+        Self { values, rows, variety }
+    }
+
+    fn later_level(self, data_type: &DataType) -> Box<dyn Level> {
+        match self.values.is_direct() || self.values.len() <= self.rows / 2 {
+            true => Box::new(Coded::new(self.values)),
+            false => level(data_type, false),
+        }
     }
 }
 
 impl Key {
-    fn new(data_type: &DataType, is_first: bool) -> Result<Self> {
+    fn new(position: usize, data_type: &DataType) -> Result<Self> {
         let form = match data_type {
             _ if data_type.is_primitive() => Form::Itself,
             DataType::Utf8View => Form::Itself,
@@ -71,8 +93,8 @@ impl Key {
             DataType::Binary => Form::Cast(DataType::BinaryView),
             _ => Form::Rows(RowConverter::new(vec![SortField::new(data_type.clone())])?),
         };
-        let level = level(form.stored_type(data_type), is_first);
-        Ok(Self { data_type: data_type.clone(), form, level })
+        let level = level(form.stored_type(data_type), true);
+        Ok(Self { position, data_type: data_type.clone(), form, level })
     }
 }
 
@@ -108,7 +130,7 @@ impl Form {
     }
 }
 
-/// It is fastest with the key that has the most values first.
+/// It is fastest with the key that has the most values first, and the first rows may overrule that.
 pub(crate) struct Keys(Vec<Key>);
 
 impl Keys {
@@ -116,7 +138,7 @@ impl Keys {
     pub const MAX_GROUPS: usize = 1 << 31;
 
     pub fn new<'a>(types: impl IntoIterator<Item = &'a DataType>) -> Result<Self> {
-        let keys = types.into_iter().enumerate().map(|(at, ty)| Key::new(ty, at == 0));
+        let keys = types.into_iter().enumerate().map(|(at, ty)| Key::new(at, ty));
         Ok(Self(keys.collect::<Result<_>>()?))
     }
 
@@ -130,13 +152,30 @@ impl Keys {
         ids.clear();
         ids.resize(rows, 0);
         let mut parents = 1;
-        for (at, (key, column)) in self.0.iter_mut().zip(columns).enumerate() {
-            let column = key.form.store(column)?;
-            if at > 0 && key.level.len() == 0 {
-                key.level = later_level(&column);
-            }
-            key.level.intern(&column, ids, parents);
+        if self.0.len() > 1 && self.groups() == 0 {
+            self.arrange(columns)?;
+        }
+        for key in &mut self.0 {
+            key.level.intern(&key.form.store(&columns[key.position])?, ids, parents);
             parents = key.level.len();
+        }
+        Ok(())
+    }
+
+    /// Brings forward a key that has far more values than those before it, and chooses the levels.
+    fn arrange(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        const FAR_MORE: usize = 8;
+        let mut keys = Vec::new();
+        for key in std::mem::take(&mut self.0) {
+            keys.push((Sample::of(&key.form.store(&columns[key.position])?), key));
+        }
+        while let Some(most) = keys.iter().map(|(sample, _)| sample.variety).max() {
+            let next = keys.iter().position(|(sample, _)| FAR_MORE * sample.variety >= most);
+            let (sample, mut key) = keys.remove(next.unwrap_or(0));
+            let stored = key.form.stored_type(&key.data_type);
+            key.level =
+                if self.0.is_empty() { level(stored, true) } else { sample.later_level(stored) };
+            self.0.push(key);
         }
         Ok(())
     }
@@ -158,7 +197,7 @@ impl Keys {
     pub fn finish(self) -> Result<Vec<ArrayRef>> {
         let groups = self.groups();
         let (mut columns, mut rows) = (Vec::new(), None::<UInt32Array>);
-        for Key { data_type, form, level } in self.0.into_iter().rev() {
+        for Key { position, data_type, form, level } in self.0.into_iter().rev() {
             let (stored, parents) = level.finish(form.stored_type(&data_type))?;
             let (values, parents) = (form.restore(stored, &data_type)?, UInt32Array::from(parents));
             // A level with as many pairs as there are groups has them in the same order.
@@ -169,10 +208,11 @@ impl Keys {
                 }
                 _ => parents,
             });
-            columns
-                .push(picked.map_or(Ok(Arc::clone(&values)), |rows| take(&values, &rows, None))?);
+            let values =
+                picked.map_or(Ok(Arc::clone(&values)), |rows| take(&values, &rows, None))?;
+            columns.push((position, values));
         }
-        columns.reverse();
-        Ok(columns)
+        columns.sort_unstable_by_key(|column| column.0);
+        Ok(columns.into_iter().map(|column| column.1).collect())
     }
 }

@@ -90,7 +90,7 @@ impl Sparse {
     #[cold]
     fn grow(&mut self) {
         let larger =
-            vec![[NONE; 3]; self.slots.len() * if self.slots.len() < 1 << 18 { 4 } else { 2 }];
+            vec![[NONE; 3]; self.slots.len() * if self.slots.len() < 1 << 20 { 4 } else { 2 }];
         for slot @ [parent, code, _] in std::mem::replace(&mut self.slots, larger) {
             if parent != NONE {
                 let at = self.place([parent, code]);

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::physical_expr::PhysicalExprRef;
@@ -64,7 +63,7 @@ impl Loader {
             }
         }
         let _timer = self.task.time.timer();
-        let all = concat_batches(&self.schemas[0], &held)?;
+        let all = batch::concat_rows(&self.schemas[0], &held)?;
         drop(held);
         Table::new(&self.spec, all, bytes, memory).map(Loaded::Table)
     }

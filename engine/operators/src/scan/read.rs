@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{DataFusionError, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
@@ -282,7 +281,5 @@ async fn next_block(
         rows += wanted;
     }
     let Some(first) = parts.first().filter(|_| rows > 0) else { return Ok(None) };
-    let columns = (0..first.num_columns())
-        .map(|at| concat(&parts.iter().map(|part| part.column(at).as_ref()).collect::<Vec<_>>()));
-    Ok(Some((columns.collect::<Result<_, _>>()?, rows)))
+    Ok(Some((batch::concat_rows(first.schema_ref(), &parts)?.into_parts().1, rows)))
 }

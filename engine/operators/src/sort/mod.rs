@@ -11,7 +11,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use datafusion::arrow::compute::{concat, take};
+use datafusion::arrow::compute::take;
 use datafusion::common::Result;
 use datafusion::execution::async_try_stream;
 use datafusion::execution::memory_pool::{MemoryConsumer, UnboundedMemoryPool};
@@ -72,8 +72,7 @@ impl Run {
             return Ok(futures::stream::empty().boxed());
         }
         let _timer = task.time.timer();
-        let columns = (self.columns.into_iter())
-            .map(|parts| concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>()));
+        let columns = self.columns.into_iter().map(|parts| batch::concat(&parts));
         let all = batch::new(&task.schema, columns.collect::<Result<_, _>>()?, self.rows)?;
         let keys = spec.keys.iter().enumerate().map(|(at, key)| {
             let values = key.expr.evaluate(&all)?.into_array(self.rows)?;

@@ -4,9 +4,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, UInt64Array};
+use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array, UInt64Array};
 use datafusion::arrow::compute::kernels::zip::zip;
-use datafusion::arrow::compute::{concat, is_null, partition, take};
+use datafusion::arrow::compute::{is_null, partition, take};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::EmitTo;
@@ -163,7 +163,7 @@ impl WindowCall {
                 let parts =
                     ranges.iter().map(|range| call.evaluate(&rows.slice(range.start, range.len())));
                 let parts = parts.collect::<Result<Vec<_>>>()?;
-                concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?
+                batch::concat(&parts)?
             }
         })
     }

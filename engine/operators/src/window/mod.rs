@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use calls::WindowCall;
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::compute::{concat_batches, partition};
+use datafusion::arrow::compute::partition;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::async_try_stream;
@@ -56,7 +56,7 @@ impl WindowSpec {
         Ok(match (starts(rows)?, before) {
             (0, Some(before)) => {
                 let ends = [before.slice(before.num_rows() - 1, 1), rows.slice(0, 1)];
-                (starts(&concat_batches(&rows.schema(), &ends)?)? > 0).then_some(0)
+                (starts(&batch::concat_rows(&rows.schema(), &ends)?)? > 0).then_some(0)
             }
             (0, None) => None,
             (start, _) => Some(start),
@@ -66,7 +66,7 @@ impl WindowSpec {
     fn compute(&self, task: &Task, held: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
         let Some(first) = held.first() else { return Ok(vec![]) };
         let _timer = task.time.timer();
-        let rows = concat_batches(&first.schema(), &held)?;
+        let rows = batch::concat_rows(&first.schema(), &held)?;
         drop(held);
         let partitions = Partitions::new(self, &rows)?;
         let mut columns = rows.columns().to_vec();

@@ -26,6 +26,7 @@ use skep_expr::balanced;
 use skep_operators::{self as operators, KeyFilter, SharedPlan, SortSpec, partition_count};
 
 use self::rows::{Rows, Scope};
+pub(crate) use self::scan::exact_filters;
 use crate::columns::{Columns, Id};
 use crate::explain::address;
 use crate::node::{Definition, Node, Op, Part, Query, Role};

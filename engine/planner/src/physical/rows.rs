@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, HashMap, Result, ScalarValue, internal_datafusion_err};
+use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion::logical_expr::{Expr, Subquery, lit};
+use datafusion::logical_expr::{Expr, Operator, Subquery, lit};
 use datafusion::physical_expr::execution_props::ExecutionProps;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{Partitioning, PhysicalExprRef, create_physical_expr};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use skep_expr::balanced;
 use skep_operators::{Plan, partition_count};
 
 use crate::columns::{Columns, Id};
@@ -78,18 +80,35 @@ impl<'a> Scope<'a> {
     }
 
     pub fn expr(&self, expr: &Expr) -> Result<PhysicalExprRef> {
-        let plan = |expr| create_physical_expr(expr, &self.schema, properties(), self.planning);
-        let fill_in = |part| match &part {
-            Expr::ScalarSubquery(stand_in) => {
-                Ok(Transformed::yes(lit(self.known[stand_in].clone())))
-            }
-            _ => Ok(Transformed::no(part)),
-        };
-        match Id::of(expr) {
-            Some(id) => self.column(id),
-            None if self.known.is_empty() => plan(expr),
-            None => plan(&expr.clone().transform_up(fill_in)?.data),
+        const FEW_ITEMS: usize = 4;
+        if let Some(id) = Id::of(expr) {
+            return self.column(id);
         }
+        let last_touch = |part| {
+            Ok(Transformed::yes(match part {
+                Expr::ScalarSubquery(stand_in) if self.known.contains_key(&stand_in) => {
+                    lit(self.known[&stand_in].clone())
+                }
+                // Comparing with each is quicker than hashing.
+                Expr::InList(InList { expr, list, negated })
+                    if list.len() <= FEW_ITEMS
+                        && Id::of(&expr).is_some_and(|id| self.is_text(id)) =>
+                {
+                    let any = balanced(
+                        Operator::Or,
+                        list.into_iter().map(|item| Expr::clone(&expr).eq(item)).collect(),
+                    );
+                    if negated { !any } else { any }
+                }
+                other => other,
+            }))
+        };
+        let expr = expr.clone().transform_up(last_touch)?.data;
+        create_physical_expr(&expr, &self.schema, properties(), self.planning)
+    }
+
+    fn is_text(&self, id: Id) -> bool {
+        self.position(id).is_ok_and(|at| self.schema.field(at).data_type().is_string())
     }
 
     pub fn exprs<'e>(

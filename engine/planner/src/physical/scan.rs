@@ -28,7 +28,7 @@ pub(super) fn is_small(query: &Query) -> bool {
         match &node.op {
             Op::Scan(scan) => {
                 rows += table_rows(scan);
-                shows_first_rows &= scan.fetch.is_some() && table_takes_all_filters(scan);
+                shows_first_rows &= scan.fetch.is_some() && exact_filters(scan).is_some();
             }
             Op::Compute(_) | Op::Limit { .. } => {}
             _ => shows_first_rows = false,
@@ -38,8 +38,10 @@ pub(super) fn is_small(query: &Query) -> bool {
     rows < FEW_ROWS || shows_first_rows
 }
 
-fn table_takes_all_filters(scan: &Scan) -> bool {
-    offered(scan).is_ok_and(|offered| offered.iter().all(|(_, support)| *support == Support::Exact))
+/// The filters in the table's own names, if it applies them all by itself.
+pub(crate) fn exact_filters(scan: &Scan) -> Option<Vec<Expr>> {
+    let exact = |(filter, support)| (support == Support::Exact).then_some(filter);
+    offered(scan).ok()?.into_iter().map(exact).collect()
 }
 
 /// Each filter in the table's own names, with what the table can do with it.

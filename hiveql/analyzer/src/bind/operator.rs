@@ -112,7 +112,7 @@ impl Binder<'_> {
 
     fn chain(&mut self, operator: Operator, terms: &[ast::Expr]) -> Result<Typed> {
         let terms = terms.iter().map(|term| self.condition(term)).collect::<Result<_>>()?;
-        Ok(boolean(skep_expr::connect(operator, terms)))
+        Ok(boolean(skep_expr::balanced(operator, terms)))
     }
 
     fn binary(&mut self, left: &ast::Expr, op: BinaryOp, right: &ast::Expr) -> Result<Typed> {

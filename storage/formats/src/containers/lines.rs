@@ -8,7 +8,10 @@ use skep_model::{Result, bail};
 use super::BATCH_BYTES;
 use crate::file::MAX_RECORD_BYTES;
 
-const READ_BYTES: usize = 128 << 10;
+const READ_BYTES: usize = 64 << 10;
+/// A batch is gone through once for each column, so it should fit in the processor's cache.
+const CACHED_BYTES: usize = 256 << 10;
+const FEW_LINES: usize = 1024;
 
 pub(crate) struct Lines<R> {
     input: R,
@@ -56,7 +59,8 @@ impl<R: Read> Lines<R> {
         self.found.clear();
         let first = self.next;
         while self.found.len() < count.saturating_add(footer) && self.position() < end {
-            if self.found.len() > footer && self.next - first > BATCH_BYTES {
+            let enough = if self.found.len() < FEW_LINES { BATCH_BYTES } else { CACHED_BYTES };
+            if self.found.len() > footer.saturating_mul(2) && self.next - first > enough {
                 break;
             }
             match self.find_line()? {

@@ -76,6 +76,20 @@ impl Footer {
         Ok(Self { metadata: Arc::new(metadata), schema, has_ancient_dates })
     }
 
+    /// Whether a row group has values of the column, and does not say between which.
+    pub fn lacks_a_range(&self, name: &str) -> bool {
+        let leaves = self.metadata.file_metadata().schema_descr().columns();
+        let Some(leaf) = leaves.iter().position(|leaf| leaf.path().parts() == [name]) else {
+            return true;
+        };
+        self.metadata.row_groups().iter().any(|group| {
+            group.column(leaf).statistics().is_none_or(|known| {
+                let has_range = known.min_bytes_opt().and(known.max_bytes_opt()).is_some();
+                !has_range && known.null_count_opt() != Some(group.num_rows() as u64)
+            })
+        })
+    }
+
     pub fn value(&self, key: &str) -> Option<&str> {
         let pairs = self.metadata.file_metadata().key_value_metadata()?;
         pairs.iter().find(|pair| pair.key == key)?.value.as_deref()

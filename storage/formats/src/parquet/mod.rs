@@ -64,7 +64,9 @@ impl Parquet {
                 *statistics = ColumnStatistics::new_unknown();
             }
             for bound in [&mut statistics.min_value, &mut statistics.max_value] {
-                if bound.get_value().is_some_and(ScalarValue::is_null) {
+                if bound.get_value().is_some_and(ScalarValue::is_null)
+                    || footer.lacks_a_range(&columns[index].name)
+                {
                     *bound = Precision::Absent;
                 }
             }

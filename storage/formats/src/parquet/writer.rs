@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch, StringViewArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit};
 use datafusion::common::hash_utils::{RandomState, create_hashes};
@@ -113,6 +113,12 @@ fn arrow_writer(
         if is_too_varied(array)? {
             properties =
                 properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
+            // The range of text that is in no order would rule nothing out, and is slow to find.
+            if array.as_string_view_opt().is_some_and(|texts| !is_mostly_ordered(texts)) {
+                let name = field.name().as_str().into();
+                properties =
+                    properties.set_column_statistics_enabled(name, EnabledStatistics::None);
+            }
         }
     }
     let options = ArrowWriterOptions::new()
@@ -134,6 +140,13 @@ fn is_too_varied(sample: &ArrayRef) -> Result<bool> {
     hashes.dedup();
     // Among `n` draws from `d` values, about `n² / 2d` are repeats.
     Ok(drawn.saturating_sub(hashes.len()) * 2 * MAX_DICTIONARY_VALUES < drawn * drawn)
+}
+
+fn is_mostly_ordered(sample: &StringViewArray) -> bool {
+    const STEPS: usize = 32;
+    let texts: Vec<_> = sample.iter().flatten().step_by(sample.len().div_ceil(STEPS)).collect();
+    let rises = texts.array_windows().filter(|[before, after]| before <= after).count();
+    !(texts.len() / 4..texts.len() / 4 * 3).contains(&rises)
 }
 
 fn compression(settings: &Settings) -> Result<Compression> {

@@ -6,12 +6,14 @@ use std::borrow::Cow;
 use arrow::array::{ArrayRef, RecordBatch};
 use memchr::memmem::Finder;
 use skep_expr::{parse, print};
-use skep_model::{HiveType, Result, bail, error};
+use skep_model::{Column, HiveType, Result, bail, error};
 
+use super::separators::{each_position, field_ends};
 use super::text_values::TextValues;
 use super::{ColumnSerde, EndOfRecord, Serde};
 use crate::arrays;
 use crate::cells::{self, Cell, Collections};
+use crate::scan::in_column;
 use crate::settings::Settings;
 use crate::values::{Value, Values};
 
@@ -182,6 +184,26 @@ impl Delimited {
         })
     }
 
+    /// For records in which every separator ends a field.
+    fn plain_rows(
+        &self,
+        records: &[&[u8]],
+        wanted: &[usize],
+        width: usize,
+    ) -> Result<Vec<ArrayRef>> {
+        let (ends, mut cells) = (field_ends(records, self.separators[0], width), Vec::new());
+        let column = |&index: &usize| {
+            cells.clear();
+            cells.extend(records.iter().zip(ends.chunks_exact(width)).map(|(record, ends)| {
+                let start = index.checked_sub(1).map_or(0, |before| ends[before] + 1);
+                self.cell(record.get(start as usize..ends[index] as usize)?)
+            }));
+            let Column { name, ty, .. } = &self.settings.columns[index];
+            self.column(&cells, ty, 1).map_err(|error| in_column(error, name))
+        };
+        wanted.iter().map(column).collect()
+    }
+
     /// A column of a row is at level 1.
     fn column(&self, cells: &[Cell], ty: &HiveType, level: usize) -> Result<ArrayRef> {
         let inner = |cells: &[Cell], ty: &HiveType| self.column(cells, ty, level + 1);
@@ -287,6 +309,9 @@ impl Serde for Delimited {
         let Some(&last) = wanted.last() else { return Ok(Vec::new()) };
         let columns = &self.settings.columns;
         let takes_rest = self.last_column_takes_rest && last + 1 == columns.len();
+        if !takes_rest && self.escape.is_none() && self.long_delimiter.is_none() {
+            return self.plain_rows(records, wanted, last + 1);
+        }
         let split = |record, fields: &mut _| {
             self.split_fields(record, 0, takes_rest, fields);
             Ok(())
@@ -320,44 +345,6 @@ impl ColumnSerde for Delimited {
         self.write(values, row, 1, out);
         Ok(())
     }
-}
-
-/// Calls `found` with each position of `needle` until it returns false.
-///
-/// Fields are too short to repay a call to `memchr` for each, so this finds all in 64 bytes at once.
-#[inline(always)]
-fn each_position(bytes: &[u8], needle: u8, mut found: impl FnMut(usize) -> bool) {
-    let mut each_bit = |mut bits: u64, start: usize| {
-        while bits != 0 && found(start + bits.trailing_zeros() as usize) {
-            bits &= bits - 1;
-        }
-        bits == 0
-    };
-    let (blocks, rest) = bytes.as_chunks::<64>();
-    if !blocks.iter().zip((0..).step_by(64)).all(|(it, start)| each_bit(matches(it, needle), start))
-    {
-        return;
-    }
-    // The rest is covered by reading some bytes twice, which is quicker than a loop.
-    let bits = if let Some(last) = bytes.last_chunk::<64>() {
-        matches(last, needle).unbounded_shr(64 - rest.len() as u32)
-    } else if let (Some(first), Some(last)) = (rest.first_chunk::<32>(), rest.last_chunk::<32>()) {
-        matches(first, needle) | matches(last, needle) << (rest.len() - 32)
-    } else {
-        rest.iter().rev().fold(0, |bits, &byte| bits << 1 | u64::from(byte == needle))
-    };
-    each_bit(bits, bytes.len() - rest.len());
-}
-
-/// A bit for each byte that is `needle`.
-#[inline(always)]
-fn matches<const N: usize>(block: &[u8; N], needle: u8) -> u64 {
-    /// Multiplying by this moves the low bit of each byte into the top byte.
-    const GATHER: u64 = 0x0102_0408_1020_4080;
-    let mut flags = [0; N];
-    flags.iter_mut().zip(block).for_each(|(flag, &byte)| *flag = u8::from(byte == needle));
-    let words = flags.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
-    words.rev().fold(0, |bits, word| bits << 8 | word.wrapping_mul(GATHER) >> 56)
 }
 
 fn unescape(bytes: &[u8], escape: u8) -> Cow<'_, [u8]> {

@@ -9,6 +9,7 @@ mod csv;
 mod delimited;
 mod json;
 mod regex;
+mod separators;
 mod text_values;
 mod timestamp_formats;
 

@@ -49,7 +49,7 @@ fn lookups(value: &Typed, list: Vec<Typed>, options: &Options) -> Result<Vec<Exp
         }
         let (value, item) = in_comparison_type(value, item, options)?;
         if item.as_literal().is_some_and(ScalarValue::is_null) {
-            // Kept out of the lists, which DataFusion's simplifier combines as if they had none.
+            // Kept out of the lists, which can then be tested as plain sets.
             tests.push(Typed::null(HiveType::Boolean).expr);
             continue;
         }

@@ -1,7 +1,6 @@
 //! Integers, floats and decimals.
 
-use std::str::FromStr;
-
+use lexical_core::FromLexical;
 use skep_model::MAX_PRECISION;
 
 use super::{digits, sign, trim};
@@ -10,6 +9,55 @@ use crate::decimal::{precision_of, rescale, to_double};
 /// Drops a fraction. No spaces.
 #[inline]
 pub fn integer<T: TryFrom<i64>>(text: &[u8]) -> Option<T> {
+    let (negative, unsigned) = sign(text);
+    match plain_digits(unsigned) {
+        Some(value) => T::try_from(if negative { -value } else { value }).ok(),
+        None => any_integer(text),
+    }
+}
+
+/// The value of eight digits, the first in the lowest byte.
+#[inline(always)]
+fn eight_digits(word: u64) -> Option<i64> {
+    const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+    let digits = word.wrapping_sub(ZEROS);
+    let pairs = (digits.wrapping_mul(10).wrapping_add(digits >> 8)) & 0x00FF_00FF_00FF_00FF;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
+    let are_digits =
+        (digits | word.wrapping_add(0x4646_4646_4646_4646)) & 0x8080_8080_8080_8080 == 0;
+    are_digits.then_some(((fours & 0xFFFF) * 10_000 + (fours >> 32)) as i64)
+}
+
+/// Up to sixteen digits, read with no loop.
+#[inline(always)]
+fn plain_digits(text: &[u8]) -> Option<i64> {
+    let padded = |word: u64, count: usize| {
+        word << (64 - 8 * count) | u64::from_le_bytes([b'0'; 8]).unbounded_shr(8 * count as u32)
+    };
+    match *text {
+        _ if text.len() > 16 => None,
+        _ if text.len() > 8 => {
+            let [first, last] =
+                [text.first_chunk()?, text.last_chunk()?].map(|it| u64::from_le_bytes(*it));
+            Some(eight_digits(padded(first, text.len() - 8))? * 100_000_000 + eight_digits(last)?)
+        }
+        [_, _, _, _, ..] => {
+            let [first, last] = [text.first_chunk()?, text.last_chunk()?]
+                .map(|it| u64::from(u32::from_le_bytes(*it)));
+            eight_digits(padded(first | last << (8 * (text.len() - 4)), text.len()))
+        }
+        [first, ..] => {
+            let at = |index: usize| u64::from(text[index]) << (8 * index);
+            eight_digits(padded(
+                u64::from(first) | at(text.len() / 2) | at(text.len() - 1),
+                text.len(),
+            ))
+        }
+        [] => None,
+    }
+}
+
+fn any_integer<T: TryFrom<i64>>(text: &[u8]) -> Option<T> {
     let (negative, unsigned) = sign(text);
     if unsigned.is_empty() || text == b"." {
         return None;
@@ -43,7 +91,7 @@ pub fn double(text: &[u8]) -> Option<f64> {
 }
 
 #[inline]
-fn floating<F: FromStr>(text: &[u8], narrow: impl Fn(f64) -> F) -> Option<F> {
+fn floating<F: FromLexical>(text: &[u8], narrow: impl Fn(f64) -> F) -> Option<F> {
     let text = trim(text);
     let (negative, unsigned) = sign(text);
     let signed = |value: f64| narrow(if negative { -value } else { value });
@@ -53,7 +101,7 @@ fn floating<F: FromStr>(text: &[u8], narrow: impl Fn(f64) -> F) -> Option<F> {
     };
     match unsigned {
         [b'0', b'x' | b'X', ..] => hexadecimal(sign(number).1.get(2..)?).map(signed),
-        [b'0'..=b'9' | b'.', ..] => str::from_utf8(number).ok()?.parse().ok(),
+        [b'0'..=b'9' | b'.', ..] => lexical_core::parse(number).ok(),
         b"NaN" => Some(narrow(f64::NAN)),
         b"Infinity" => Some(signed(f64::INFINITY)),
         _ => None,
@@ -144,5 +192,24 @@ impl<'a> Written<'a> {
             .try_fold(0_i128, |sum, digit| sum.checked_mul(10)?.checked_add((digit - b'0').into()))?
             .checked_add((digits.next() >= Some(&b'5')).into())?;
         rescale(if self.negative { -value } else { value }, scale, precision, scale)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn doubles_are_read_as_the_standard_library_does(text in "[-+]?[0-9]{0,20}[.]?[0-9]{0,20}([eE][-+]?[0-9]{0,4})?") {
+            prop_assert_eq!(super::double(text.as_bytes()), text.parse().ok());
+        }
+
+        #[test]
+        fn both_ways_of_reading_integers_agree(text in "-?[0-9]{0,12}[/:.é ]?[0-9]{0,8}") {
+            prop_assert_eq!(super::integer::<i64>(text.as_bytes()), super::any_integer(text.as_bytes()));
+        }
     }
 }

@@ -16,7 +16,7 @@ mod udaf;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, ListArray};
+use arrow::array::{ArrayRef, ListArray};
 use arrow::buffer::OffsetBuffer;
 use datafusion::common::ScalarValue;
 use skep_expr::{Typed, assign, grouping_key, make_struct};
@@ -221,14 +221,6 @@ pub(crate) fn takes_within_group(name: &str) -> bool {
 const COLLECT: Udaf =
     Udaf { name: "collect", method: Method::Collect(|lists, _| Ok(Arc::new(lists.clone()))) };
 inventory::submit!(COLLECT);
-
-const COUNT_COLLECTED: Udaf = Udaf {
-    name: "count_values",
-    method: Method::Collect(|lists, _| {
-        Ok(Arc::new(lists.offsets().lengths().map(|length| length as i64).collect::<Int64Array>()))
-    }),
-};
-inventory::submit!(COUNT_COLLECTED);
 
 fn collect(call: Call) -> Typed {
     let (value, distinct) = only_argument(call);

@@ -15,7 +15,7 @@ use skep_model::{HiveType, MAX_PRECISION, QueryContext, Result, bail};
 use super::sort_key::by_sort_key;
 use super::summary::{Summary, summaries, words};
 use super::udaf::{Method, Setup, Udaf, aggregate_node};
-use super::{COUNT_COLLECTED, as_double, only_argument, tuple};
+use super::{as_double, only_argument, tuple};
 use crate::Call;
 use crate::scalar::conditional::coalesce;
 
@@ -34,12 +34,7 @@ pub(crate) fn count(call: Call, ctx: &QueryContext) -> Result<Typed> {
         _ => bail!(Invalid, "several arguments need DISTINCT"),
     };
     let value = if distinct { grouping_key(value) } else { value };
-    // For these types DataFusion would keep a table for each group.
-    Ok(if distinct && !value.ty.is_integer() {
-        COUNT_COLLECTED.call(value, [], true, HiveType::BigInt)
-    } else {
-        aggregate_node(count::count_udaf(), vec![value.expr], distinct, HiveType::BigInt)
-    })
+    Ok(aggregate_node(count::count_udaf(), vec![value.expr], distinct, HiveType::BigInt))
 }
 
 /// A bare NULL as a STRING.

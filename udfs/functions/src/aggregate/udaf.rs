@@ -193,7 +193,6 @@ impl AggregateUDFImpl for Instance {
             DataType::List(element) if self.udaf.name == super::COLLECT.name => {
                 ScalarValue::List(ScalarValue::new_list_nullable(&[], element.data_type()))
             }
-            _ if self.udaf.name == super::COUNT_COLLECTED.name => ScalarValue::Int64(Some(0)),
             _ => ScalarValue::try_from(data_type)?,
         })
     }

@@ -99,7 +99,7 @@ fn not(value: Typed) -> Result<Typed> {
 
 fn connect(operator: Operator, args: Vec<Typed>) -> Result<Typed> {
     let terms = args.into_iter().map(|arg| Ok(condition(arg)?.expr));
-    Ok(Typed::new(skep_expr::connect(operator, terms.collect::<Result<_>>()?), HiveType::Boolean))
+    Ok(Typed::new(skep_expr::balanced(operator, terms.collect::<Result<_>>()?), HiveType::Boolean))
 }
 
 fn pmod(args: Vec<Typed>, ctx: &QueryContext) -> Result<Typed> {

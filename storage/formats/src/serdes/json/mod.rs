@@ -1,5 +1,6 @@
 //! `JsonSerDe`, Hive's and HCatalog's: an object on each line, whose keys name columns.
 
+mod flat;
 mod read;
 mod write;
 

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use skep_expr::{parse, print};
 use skep_model::{Error, HiveType, Result, bail, error};
 
-use super::Json;
+use super::{Json, flat};
 use crate::arrays::{self, utf8};
 use crate::cells::{self, Cell, Collections};
 use crate::serdes::text_values::JAVA_BASE64;
@@ -53,7 +53,11 @@ impl<'a, F: FnMut(&'a [u8], Cell<'a>)> Visitor<'a> for Parts<F> {
 }
 
 /// `json` is valid UTF-8. As in Hive, whatever follows its first value is ignored.
-fn split<'a>(json: &'a [u8], is_array: bool, part: impl FnMut(&'a [u8], Cell<'a>)) -> Result<()> {
+pub(super) fn split<'a>(
+    json: &'a [u8],
+    is_array: bool,
+    part: impl FnMut(&'a [u8], Cell<'a>),
+) -> Result<()> {
     let text = simdutf8::basic::from_utf8(json).map_err(|cause| unreadable(json, cause))?;
     let mut parser = serde_json::Deserializer::from_str(text);
     let parsed = match is_array {
@@ -131,12 +135,13 @@ struct Keys<'a> {
     allows_unknown: bool,
     /// The keys of the last object, which the next most likely has too.
     last: Vec<(&'a [u8], Option<usize>)>,
+    entries: Vec<(&'a [u8], Cell<'a>)>,
 }
 
 impl<'a> Keys<'a> {
     fn new<'n>(names: impl Iterator<Item = &'n String>, json: &Json) -> Self {
         let places = names.map(|name| name.to_lowercase()).zip(0..).collect();
-        Self { places, allows_unknown: json.allows_unknown_keys, last: Vec::new() }
+        Self { places, allows_unknown: json.allows_unknown_keys, last: vec![], entries: vec![] }
     }
 
     #[cold]
@@ -148,8 +153,12 @@ impl<'a> Keys<'a> {
     }
 
     fn split(&mut self, object: &'a [u8], fields: &mut [Cell<'a>]) -> Result<()> {
-        let (mut ordinal, mut unknown) = (0, None);
-        split(object, false, |key, value| {
+        if flat::split(object, &mut self.entries).is_none() {
+            self.entries.clear();
+            split(object, false, |key, value| self.entries.push((key, value)))?;
+        }
+        let mut unknown = None;
+        for (ordinal, &(key, value)) in self.entries.iter().enumerate() {
             if self.last.get(ordinal).is_none_or(|(last, _)| *last != key) {
                 self.last.truncate(ordinal);
                 self.last.push((key, self.place(key)));
@@ -158,8 +167,7 @@ impl<'a> Keys<'a> {
                 Some(place) => fields.get_mut(place).into_iter().for_each(|field| *field = value),
                 None => unknown = Some(key),
             }
-            ordinal += 1;
-        })?;
+        }
         match unknown.filter(|_| !self.allows_unknown) {
             Some(key) => Err(unreadable(object, format_args!("no field is named {}", utf8(key)))),
             None => Ok(()),
