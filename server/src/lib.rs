@@ -20,6 +20,7 @@ mod hive_style;
 mod hs2;
 mod http;
 mod local_files;
+pub mod memory;
 mod net;
 mod pg;
 mod script;

@@ -2,9 +2,8 @@
 //!
 //! The plan is [lowered](lower) to a [tree](node) in which every column has a number and nothing
 //! is ever renamed, so a rewrite moves nodes without computing schemas. Filters go down and unused
-//! columns go ([`rewrite`]), joins are ordered by [estimates](estimate) ([`join_order`]), some
-//! work moves beneath them ([`early`]), and each node becomes its operators at once ([`physical`]). DataFusion's optimizer, which restates named
-//! schemas after every rule, takes longer than most queries run.
+//! columns go ([`rewrite`]), joins are ordered by [estimates](estimate) ([`join_order`]), some work
+//! moves beneath them ([`early`]), and each node becomes its operators at once ([`physical`]).
 
 mod columns;
 mod early;

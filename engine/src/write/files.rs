@@ -1,6 +1,6 @@
 //! Rows in, staged files out, in bounded memory.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,6 +9,7 @@ use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::interleave_record_batch;
 use datafusion::arrow::datatypes::{Int32Type, SchemaRef};
 use datafusion::arrow::row::{RowConverter, SortField};
+use datafusion::common::HashMap;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -23,6 +24,8 @@ use crate::execution::joined;
 
 /// Rows for several files wait until they take this much, so that each file gets long runs.
 const GATHERED_BYTES: usize = 32 << 20;
+/// Or until they are this many for each file. The sooner, the more are still in the processor's cache.
+const LONG_RUN: usize = 4096;
 const BATCH_ROWS: usize = 8192;
 /// A guess at the buffers that an open file has beside its rows.
 const OPEN_FILE_BYTES: usize = 512 << 10;
@@ -120,6 +123,7 @@ struct FileSet {
     by_partition: HashMap<(PartitionValues, Option<usize>), usize>,
     gathered: Vec<RecordBatch>,
     gathered_bytes: usize,
+    gathered_rows: usize,
     open_bytes: usize,
     reservation: MemoryReservation,
     finished: Vec<(Arc<Place>, StagedFile)>,
@@ -141,6 +145,7 @@ impl FileSet {
             by_partition: HashMap::new(),
             gathered: Vec::new(),
             gathered_bytes: 0,
+            gathered_rows: 0,
             open_bytes: 0,
             reservation,
             finished: Vec::new(),
@@ -233,7 +238,10 @@ impl FileSet {
         }
         self.gathered_bytes += batch.get_array_memory_size() + start * size_of::<(usize, usize)>();
         self.gathered.push(batch);
-        if self.gathered_bytes >= gathering_limit(&self.sink) {
+        self.gathered_rows += start;
+        if self.gathered_bytes >= gathering_limit(&self.sink)
+            || self.gathered_rows >= LONG_RUN * self.slots.len()
+        {
             self.write_gathered(false).await?;
         }
         self.keep_within_memory().await
@@ -252,7 +260,7 @@ impl FileSet {
                 false => self.keep_within_memory().await?,
             }
         }
-        self.gathered_bytes = 0;
+        (self.gathered_bytes, self.gathered_rows) = (0, 0);
         Ok(())
     }
 

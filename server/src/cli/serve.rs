@@ -77,6 +77,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         tracing::warn!("listening beyond this machine, and connections are not encrypted");
     }
     let data = config.engine.data.display().to_string();
+    crate::memory::release_above(config.engine.memory);
     let server = Server::start(config, Vec::new()).await?;
     let Addresses { hs2, pg, http } = server.addresses;
     tracing::info!(%data, %hs2, %pg, %http, "ready");

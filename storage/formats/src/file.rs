@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use futures::FutureExt;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use skep_model::{Error, ErrorKind, Result, bail, error};
 use tokio::runtime::Handle;
@@ -181,19 +182,27 @@ pub(crate) fn check_length(length: impl TryInto<usize>) -> Result<usize> {
     }
 }
 
-/// Runs one step of decoding on a thread that may block. A panic becomes an error.
-pub(crate) async fn decode<T: Send + 'static>(
+/// Runs one step of decoding on a thread that may block, starting at once if one is free. A panic
+/// becomes an error.
+pub(crate) fn decode<T: Send + 'static>(
     step: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
+) -> impl Future<Output = Result<T>> + Send + 'static {
     // A step waits for its store, which may need a blocking thread too: some must be left over.
     static THREADS: Semaphore = Semaphore::const_new(128);
-    let permit = THREADS.acquire().await;
-    let task = tokio::task::spawn_blocking(move || {
-        let _permit = permit;
-        step()
-    });
-    task.await.map_err(|error| match error.is_panic() {
-        true => damaged(error),
-        false => Error::new(ErrorKind::Cancelled, "the scan was cancelled"),
-    })?
+    let start = move |permit| {
+        tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            step()
+        })
+    };
+    let task = match THREADS.try_acquire() {
+        Ok(permit) => start(Some(permit)).left_future(),
+        Err(_) => THREADS.acquire().then(|permit| start(permit.ok())).right_future(),
+    };
+    task.map(|outcome| {
+        outcome.map_err(|error| match error.is_panic() {
+            true => damaged(error),
+            false => Error::new(ErrorKind::Cancelled, "the scan was cancelled"),
+        })?
+    })
 }

@@ -332,12 +332,14 @@ impl FileOpener for Opener {
                 true => Some(decode(move || container.decoder(stored, request)).await?),
                 false => None,
             };
-            let steps = futures::stream::try_unfold(decoder, move |decoder| async move {
-                match decoder {
-                    Some(decoder) => decode(move || step(decoder, batch_size)).await.map(Some),
-                    None => Ok(None),
-                }
-            });
+            // Each step is decoded while the batches of the last are used.
+            let start = move |decoder| decode(move || step(decoder, batch_size));
+            let steps =
+                futures::stream::try_unfold(decoder.map(start), move |started| async move {
+                    let Some(started) = started else { return Ok::<_, Error>(None) };
+                    let (batches, decoder) = started.await?;
+                    Ok(Some((batches, decoder.map(start))))
+                });
             Ok(steps
                 .map_ok(|batches| futures::stream::iter(batches).map(Ok))
                 .try_flatten()

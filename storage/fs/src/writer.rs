@@ -18,6 +18,7 @@ use crate::reader::Contents;
 use crate::{ByteStream, FileStatus, FileSystem, Location};
 
 const BUFFER: usize = 256 << 10;
+const SYNC_STEP: u64 = 8 << 20;
 /// A file this large is synced before it is handed over, so that no transaction waits for it.
 const LARGE_FILE: u64 = 16 << 20;
 
@@ -52,6 +53,8 @@ pub struct FileWriter {
     buffer: Vec<u8>,
     checksums: Checksums,
     failure: Option<Error>,
+    /// Syncs what has been written, so that the disk works while more is encoded.
+    syncing: Option<JoinHandle<Result<()>>>,
 }
 
 /// A finished file that waits for [`Transaction::add_files`](crate::Transaction::add_files).
@@ -76,7 +79,13 @@ impl FileSystem {
         }
         let file = StoredFile { id, size: 0, block_size: self.0.config.block_size };
         let draft = Draft { fs: self.clone(), lease, file, outside, keep: false };
-        Ok(FileWriter { draft, buffer: Vec::new(), checksums: Checksums::default(), failure: None })
+        Ok(FileWriter {
+            draft,
+            buffer: Vec::new(),
+            checksums: Checksums::default(),
+            failure: None,
+            syncing: None,
+        })
     }
 
     /// Writes a stream to a file that is meant for `directory`.
@@ -113,16 +122,10 @@ impl FileWriter {
         }
         self.drain(&[])?;
         self.end_block()?;
-        let Self { draft, .. } = self;
-        let (fs, paths) = (draft.fs.clone(), draft.paths());
-        let sync = tokio::spawn(async move {
-            let _turn = fs.0.syncs.acquire().await.map_err(|e| error!(Internal, "{e}"))?;
-            blocking(move || {
-                let folder = paths.first().and_then(|path| path.parent());
-                paths.iter().map(PathBuf::as_path).chain(folder).try_for_each(disk::sync)
-            })
-            .await
-        });
+        let Self { draft, syncing, .. } = self;
+        let mut paths = draft.paths();
+        paths.extend(paths.first().and_then(|path| path.parent()).map(PathBuf::from));
+        let sync = sync_after(syncing, draft.fs.clone(), paths);
         let mut staged = StagedFile { name: name.to_owned(), draft, sync: Some(sync) };
         if staged.size() >= LARGE_FILE {
             staged.synced().await?;
@@ -157,7 +160,11 @@ impl FileWriter {
             let Draft { fs, file, .. } = &mut self.draft;
             file.size += part.len() as u64;
             self.checksums.update(&file.id, index, part);
-            append(&fs.0.volume.block_path(&file.id, index), part, filled == 0)?;
+            let path = fs.0.volume.block_path(&file.id, index);
+            append(&path, part, filled == 0)?;
+            if file.size / SYNC_STEP > size / SYNC_STEP {
+                self.syncing = Some(sync_after(self.syncing.take(), fs.clone(), vec![path]));
+            }
             bytes = rest;
         }
         Ok(())
@@ -169,6 +176,21 @@ impl FileWriter {
         let last = file.size.saturating_sub(1) / file.block_size;
         append(&fs.0.volume.block_path(&file.id, last), &trailer, false)
     }
+}
+
+/// The system reports a failed write to one sync only, so an `earlier` failure is passed on.
+fn sync_after(
+    earlier: Option<JoinHandle<Result<()>>>,
+    fs: FileSystem,
+    paths: Vec<PathBuf>,
+) -> JoinHandle<Result<()>> {
+    tokio::spawn(async move {
+        if let Some(earlier) = earlier {
+            joined(earlier).await?;
+        }
+        let _turn = fs.0.syncs.acquire().await.map_err(|e| error!(Internal, "{e}"))?;
+        blocking(move || paths.iter().try_for_each(|path| disk::sync(path))).await
+    })
 }
 
 fn append(path: &Path, bytes: &[u8], create: bool) -> Result<()> {

@@ -22,7 +22,7 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{ArrowPrimitiveType, DataType};
-use datafusion::common::{Result as DataFusionResult, ScalarValue, plan_err};
+use datafusion::common::{Result as DataFusionResult, ScalarValue};
 use datafusion::logical_expr::expr::{ScalarFunction, schema_name_from_exprs};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
@@ -101,37 +101,35 @@ impl Udf {
 
     /// A call with result type `ty`. Nothing is cast: `args` must be what the kernel reads.
     pub fn call(&self, args: impl IntoIterator<Item = Typed>, ty: HiveType) -> Typed {
-        let (args, types): (_, Vec<_>) = args.into_iter().map(|arg| (arg.expr, arg.ty)).unzip();
-        Typed::new(self.instance(args, ty.to_arrow(), types.contains(&HiveType::Void)), ty)
+        Typed::new(
+            self.call_exprs(args.into_iter().map(|arg| arg.expr).collect(), ty.to_arrow()),
+            ty,
+        )
     }
 
     /// [`Self::call`] for arguments or a result that have no Hive type.
     pub fn call_exprs(&self, args: Vec<Expr>, result_type: DataType) -> Expr {
-        self.instance(args, result_type, true)
+        Expr::ScalarFunction(ScalarFunction::new_udf(self.function(result_type), args))
     }
 
-    fn instance(&self, args: Vec<Expr>, result_type: DataType, takes_void: bool) -> Expr {
-        Expr::ScalarFunction(ScalarFunction::new_udf(self.function(result_type, takes_void), args))
-    }
-
-    fn function(self, result_type: DataType, takes_void: bool) -> Arc<ScalarUDF> {
+    fn function(self, result_type: DataType) -> Arc<ScalarUDF> {
         let volatility = if self.volatile { Volatility::Volatile } else { Volatility::Immutable };
         let signature =
             Signature::one_of(vec![TypeSignature::VariadicAny, TypeSignature::Nullary], volatility);
-        Arc::new(Instance { udf: self, result_type, signature, takes_void }.into())
+        Arc::new(Instance { udf: self, result_type, signature }.into())
     }
 
     /// What [`Self::restore`] needs beside the name, if `function` was made by a `Udf`.
     pub fn describe(function: &ScalarUDF) -> Option<(u8, &DataType)> {
-        let Instance { udf, result_type, takes_void, .. } = function.inner().downcast_ref()?;
-        let traits = [udf.volatile, udf.strict, udf.costly, *takes_void];
+        let Instance { udf, result_type, .. } = function.inner().downcast_ref()?;
+        let traits = [udf.volatile, udf.strict, udf.costly];
         Some((traits.into_iter().rfold(0, |bits, bit| bits << 1 | u8::from(bit)), result_type))
     }
 
     pub fn restore(name: &str, traits: u8, result_type: DataType) -> Option<Arc<ScalarUDF>> {
-        let [volatile, strict, costly, takes_void] = [0, 1, 2, 3].map(|bit| traits >> bit & 1 == 1);
+        let [volatile, strict, costly] = [0, 1, 2].map(|bit| traits >> bit & 1 == 1);
         let listed = Self::all().find(|udf| udf.name == name)?;
-        Some(Self { volatile, strict, costly, ..listed }.function(result_type, takes_void))
+        Some(Self { volatile, strict, costly, ..listed }.function(result_type))
     }
 
     /// Those of every crate in the program.
@@ -153,7 +151,6 @@ struct Instance {
     udf: Udf,
     result_type: DataType,
     signature: Signature,
-    takes_void: bool,
 }
 
 impl PartialEq for Instance {
@@ -193,13 +190,6 @@ impl ScalarUDFImpl for Instance {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {
-        // DataFusion tries a filter on NULLs of no type, to learn whether it rejects NULL rows.
-        if !self.takes_void && call.args.iter().any(|arg| arg.data_type().is_null()) {
-            return match self.udf.strict {
-                true => Ok(ColumnarValue::Scalar(ScalarValue::try_new_null(&self.result_type)?)),
-                false => plan_err!("{} does not take a NULL of no type", self.udf.name),
-            };
-        }
         let is_scalar = |value: &ColumnarValue| matches!(value, ColumnarValue::Scalar(_));
         let constant = !self.udf.volatile && call.args.iter().all(is_scalar);
         let rows = if constant { 1 } else { call.number_rows };

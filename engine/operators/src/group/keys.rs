@@ -185,8 +185,14 @@ impl Keys {
         self.0.last().map_or(1, |key| key.level.len())
     }
 
+    /// Whether the first key is looked up by position.
     pub fn is_direct(&self) -> bool {
         self.0.first().is_some_and(|key| key.level.is_direct())
+    }
+
+    /// Whether most groups took a look-up in a hash table.
+    pub fn is_mostly_hashed(&self) -> bool {
+        2 * self.0.iter().map(|key| key.level.hashed()).sum::<usize>() > self.groups()
     }
 
     pub fn bytes(&self) -> usize {

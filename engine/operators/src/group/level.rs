@@ -17,6 +17,8 @@ pub(super) trait Level: Send {
     fn intern(&mut self, column: &ArrayRef, ids: &mut [usize], parents: usize);
     fn len(&self) -> usize;
     fn bytes(&self) -> usize;
+    /// How many pairs it has had to hash.
+    fn hashed(&self) -> usize;
     /// Whether it looks values up by position.
     fn is_direct(&self) -> bool {
         false
@@ -209,6 +211,10 @@ impl<V: Values, const FIRST: bool> Level for Hashed<V, FIRST> {
         self.count
     }
 
+    fn hashed(&self) -> usize {
+        self.slots.used
+    }
+
     fn bytes(&self) -> usize {
         let ids = self.parents.capacity() + self.firsts.capacity() + self.nulls.capacity();
         self.values.bytes() + ids * size_of::<u32>() + size_of_val(self.slots.slots.as_slice())
@@ -304,6 +310,10 @@ impl<T: ArrowNativeType + Integer + Hash> Level for Direct<T> {
 
     fn bytes(&self) -> usize {
         self.level.bytes() + self.window.capacity() * size_of::<u32>()
+    }
+
+    fn hashed(&self) -> usize {
+        self.level.hashed()
     }
 
     fn is_direct(&self) -> bool {

@@ -187,6 +187,10 @@ impl Level for Coded {
         self.pairs.len()
     }
 
+    fn hashed(&self) -> usize {
+        self.values.hashed() + if let Index::Sparse(sparse) = &self.index { sparse.used } else { 0 }
+    }
+
     fn bytes(&self) -> usize {
         let index = match &self.index {
             Index::Dense { ids, .. } => ids.capacity(),

@@ -76,7 +76,7 @@ impl Worker {
             seen += rows.num_rows();
             if let Some(common) = &common
                 && filling.table.groups() > (2 * self.few_groups()).max(seen / 2)
-                && !filling.table.is_direct()
+                && !filling.table.keys().is_direct()
             {
                 self.fill_common(input, common, partition).await?;
                 break;
@@ -140,7 +140,9 @@ impl Worker {
         fillings.sort_by_key(|filling| std::cmp::Reverse(filling.table.groups()));
         let spilled = fillings.iter().any(Filling::has_spilled);
         let others: usize = fillings[1..].iter().map(|filling| filling.table.groups()).sum();
-        let is_split = spilled || others > self.few_groups().max(2 * fillings[0].table.groups());
+        let largest = fillings[0].table.keys();
+        let quickly_merged = if largest.is_mostly_hashed() { 0 } else { 2 * largest.groups() };
+        let is_split = spilled || others > self.few_groups().max(quickly_merged);
         let mut parts = Vec::new();
         for part in &common.0 {
             parts.push(part.lock().await.take());

@@ -83,9 +83,8 @@ impl Table {
         self.keys.groups()
     }
 
-    /// Whether its first key is looked up by position.
-    pub fn is_direct(&self) -> bool {
-        self.keys.is_direct()
+    pub fn keys(&self) -> &Keys {
+        &self.keys
     }
 
     pub fn bytes(&self) -> usize {

@@ -68,6 +68,10 @@ impl Level for ByView {
         self.level.len()
     }
 
+    fn hashed(&self) -> usize {
+        self.level.hashed()
+    }
+
     fn bytes(&self) -> usize {
         self.level.bytes() + size_of_val(self.known.as_slice())
     }

@@ -3,6 +3,7 @@
 //! parquet-rs cannot write INT96 from Arrow, so those columns are written as twelve plain bytes,
 //! whose pages are the same, and the footer is then written again with their true type.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch, StringViewArray};
@@ -113,12 +114,11 @@ fn arrow_writer(
         if is_too_varied(array)? {
             properties =
                 properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
-            // The range of text that is in no order would rule nothing out, and is slow to find.
-            if array.as_string_view_opt().is_some_and(|texts| !is_mostly_ordered(texts)) {
-                let name = field.name().as_str().into();
-                properties =
-                    properties.set_column_statistics_enabled(name, EnabledStatistics::None);
-            }
+        }
+        // The range of text that is in no order would rule nothing out, and is slow to find.
+        if array.as_string_view_opt().is_some_and(is_in_no_order) {
+            let name = field.name().as_str().into();
+            properties = properties.set_column_statistics_enabled(name, EnabledStatistics::None);
         }
     }
     let options = ArrowWriterOptions::new()
@@ -142,11 +142,11 @@ fn is_too_varied(sample: &ArrayRef) -> Result<bool> {
     Ok(drawn.saturating_sub(hashes.len()) * 2 * MAX_DICTIONARY_VALUES < drawn * drawn)
 }
 
-fn is_mostly_ordered(sample: &StringViewArray) -> bool {
-    const STEPS: usize = 32;
-    let texts: Vec<_> = sample.iter().flatten().step_by(sample.len().div_ceil(STEPS)).collect();
-    let rises = texts.array_windows().filter(|[before, after]| before <= after).count();
-    !(texts.len() / 4..texts.len() / 4 * 3).contains(&rises)
+fn is_in_no_order(sample: &StringViewArray) -> bool {
+    const STEP: usize = 30;
+    let texts: Vec<_> = sample.iter().flatten().step_by(STEP).collect();
+    let count = |order| texts.array_windows().filter(|[a, b]| a.cmp(b) == order).count();
+    texts.len() >= STEP && count(Ordering::Less).min(count(Ordering::Greater)) > texts.len() / 4
 }
 
 fn compression(settings: &Settings) -> Result<Compression> {
@@ -278,6 +278,10 @@ impl Encoder for Writer {
         let batch = self.layout.stored(batch)?;
         if let Some((properties, leaves)) = self.untuned.take() {
             self.inner = arrow_writer(properties, leaves, &batch)?;
+        }
+        if self.inner.in_progress_rows() + batch.num_rows() >= ROW_GROUP_ROWS {
+            let bytes = self.inner.in_progress_size();
+            self.inner.inner_mut().reserve(bytes + bytes / 8);
         }
         self.inner.write(&batch).map_err(failed)?;
         *out = self.take_bytes();

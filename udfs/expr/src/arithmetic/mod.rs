@@ -52,7 +52,6 @@ macro_rules! by_result_type {
 const DIVIDE: Udf = udf!("divide", by_result_type!(divide, Float64 => Float64Type)).strict();
 const MODULO: Udf =
     udf!("modulo", by_result_type!(modulo, Float32 => Float32Type, Float64 => Float64Type));
-// DataFusion's simplifier cancels `a ^ b ^ a` even where `a` is NULL.
 const XOR: Udf = udf!("bit_xor", by_result_type!(xor));
 
 fn divide<T: ArrowPrimitiveType>(args: &Args) -> ArrayRef {
@@ -143,7 +142,6 @@ fn no_operator(op: ArithmeticOp, left: &HiveType, right: &HiveType) -> Error {
     error!(TypeMismatch, "{op} does not take {left} and {right}")
 }
 
-// DataFusion's own negation is avoided: its simplifier takes it for a bitwise NOT.
 pub fn negate(value: Typed, ctx: &QueryContext) -> Result<Typed> {
     let options = Options::of(ctx)?;
     match value.ty {

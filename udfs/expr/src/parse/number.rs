@@ -4,7 +4,7 @@ use lexical_core::FromLexical;
 use skep_model::MAX_PRECISION;
 
 use super::{digits, sign, trim};
-use crate::decimal::{precision_of, rescale, to_double};
+use crate::decimal::{fits, precision_of, rescale, to_double};
 
 /// Drops a fraction. No spaces.
 #[inline]
@@ -121,10 +121,13 @@ fn hexadecimal(text: &[u8]) -> Option<f64> {
 /// Unscaled digits, rounded half up.
 #[inline]
 pub fn decimal(text: &[u8], precision: u8, scale: u8) -> Option<i128> {
-    if let Some((value, written_scale)) = short_decimal(text) {
-        return rescale(value.into(), written_scale, precision, scale);
+    match short_decimal(text) {
+        Some((value, written)) if written == scale => {
+            fits(value.into(), precision).then_some(value.into())
+        }
+        Some((value, written)) => rescale(value.into(), written, precision, scale),
+        None => Written::read(text)?.at_scale(precision, scale),
     }
-    Written::read(text)?.at_scale(precision, scale)
 }
 
 /// The common case in one pass: at most 18 digits and a point.
