@@ -34,7 +34,7 @@ def main() -> int:
     parser.add_argument("--clients", type=int, default=4)
     args = parser.parse_args()
 
-    answers = []
+    answers: list[list[Rows]] = []
     with scratch() as folder, serve(folder / "skep", f"--memory={args.memory}") as server:
         with pg_client(server.pg_address) as run:
             for table in generate(folder / "files", args.scale):
