@@ -10,6 +10,7 @@ mod formats;
 mod generated_queries;
 mod hs2;
 mod isolation;
+mod memory;
 mod pg;
 mod retail;
 mod serve;

@@ -160,3 +160,16 @@ pub fn lookup(name: &str) -> Option<&'static Function> {
     });
     BY_NAME.get(name.to_ascii_lowercase().as_str()).copied()
 }
+
+#[cfg(test)]
+mod tests {
+    use skep_expr::Udf;
+
+    #[test]
+    fn no_two_kernels_share_a_name() {
+        let mut names: Vec<_> = Udf::all().map(|udf| udf.name()).collect();
+        names.sort_unstable();
+        let repeated: Vec<_> = names.array_windows().filter(|[a, b]| a == b).collect();
+        assert!(names.contains(&"substr") && repeated.is_empty(), "{repeated:?}");
+    }
+}
