@@ -8,7 +8,10 @@ use super::define::{
 };
 use super::{Edit, constraint};
 use crate::context::Context;
+use crate::scan;
 
+/// In the names of both of Hive's binary SerDes.
+const BINARY_SERDE: &str = "LazyBinary";
 const DISALLOW_INCOMPATIBLE: &str = "hive.metastore.disallow.incompatible.col.type.changes";
 
 /// Whether Hive holds the table to ORC's rule that columns keep their places.
@@ -21,8 +24,16 @@ impl Edit<'_> {
     pub(super) async fn alter_columns(&self, table: &mut Table, action: &AlterTable) -> Result<()> {
         let context = self.context;
         let columns = altered(context, table, &table.columns, action)?;
+        let cascades = matches!(
+            action,
+            AlterTable::AddColumns { cascade: true, .. }
+                | AlterTable::ReplaceColumns { cascade: true, .. }
+                | AlterTable::UpdateColumns { cascade: true }
+                | AlterTable::ChangeColumn(ChangeColumn { cascade: true, .. })
+        );
         if context.query.flag(DISALLOW_INCOMPATIBLE, true) {
             check_compatible(&table.columns, &columns)?;
+            self.check_still_readable(table, &columns, cascades).await?;
         }
         if !columns.starts_with(&table.columns) {
             self.forget_column_statistics(table).await?;
@@ -37,16 +48,42 @@ impl Edit<'_> {
         }
         constraint::follow_columns(context, table)?;
 
-        let (AlterTable::AddColumns { cascade: true, .. }
-        | AlterTable::ReplaceColumns { cascade: true, .. }
-        | AlterTable::UpdateColumns { cascade: true }
-        | AlterTable::ChangeColumn(ChangeColumn { cascade: true, .. })) = action
-        else {
+        if !cascades {
             return Ok(());
-        };
+        }
         let mut partitions = self.transaction.partitions(&table.name, &[]).await?;
         partitions.iter_mut().for_each(|partition| partition.columns = table.columns.clone());
         self.transaction.put_partitions(&table.name, &partitions).await
+    }
+
+    /// Hive's binary rows do not say what types they hold, and would be garbage as any other.
+    async fn check_still_readable(
+        &self,
+        table: &Table,
+        new: &[Column],
+        cascades: bool,
+    ) -> Result<()> {
+        let relabelled = match table.partition_columns.is_empty() {
+            true if table.format.serde.contains(BINARY_SERDE) => vec![scan::whole_table(table)?],
+            false if cascades => self.transaction.partitions(&table.name, &[]).await?,
+            _ => vec![],
+        };
+        for stored in relabelled.iter().filter(|stored| stored.format.serde.contains(BINARY_SERDE))
+        {
+            let mut pairs = stored.columns.iter().zip(new);
+            if let Some((old, new)) = pairs.find(|(old, new)| !is_stored_alike(&old.ty, &new.ty))
+                && !self.transaction.view().data_files(&stored.location.parse()?).await?.is_empty()
+            {
+                let (name, from, to) = (&new.name, &old.ty, &new.ty);
+                return Err(error!(
+                    TypeMismatch,
+                    "The binary files of {} hold {name} as {from}, and cannot be read as {to}",
+                    table.name
+                )
+                .with_hint("copy the rows into a new table with CREATE TABLE ... AS SELECT"));
+            }
+        }
+        Ok(())
     }
 
     /// Renames a column wherever a definition mentions it.
@@ -114,6 +151,19 @@ fn check_compatible(old: &[Column], new: &[Column]) -> Result<()> {
         )
         .with_hint(format!("SET {DISALLOW_INCOMPATIBLE}=false to allow it"))),
         None => Ok(()),
+    }
+}
+
+fn is_stored_alike(old: &HiveType, new: &HiveType) -> bool {
+    use HiveType::*;
+    match (old, new) {
+        (Int, BigInt) | (Decimal(..), Decimal(..)) => true,
+        (Array(old), Array(new)) => is_stored_alike(old, new),
+        (Map(a, b), Map(c, d)) => is_stored_alike(a, c) && is_stored_alike(b, d),
+        (Struct(old), Struct(new)) => {
+            old.iter().zip(new.iter()).all(|(a, b)| is_stored_alike(&a.1, &b.1))
+        }
+        _ => old == new || (old.is_text() && new.is_text()),
     }
 }
 
