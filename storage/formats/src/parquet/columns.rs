@@ -120,6 +120,11 @@ impl Conversion {
                 let dates = array.as_primitive::<Date32Type>();
                 Arc::new(dates.unary::<_, Date32Type>(|days| self.dates.date(days)))
             }
+            // In lower case, unlike CAST.
+            DataType::Boolean if to.is_text() => {
+                let words = array.as_boolean().iter().map(|value| Some(value?.to_string()));
+                return Ok(arrays::strings(to, words));
+            }
             DataType::Binary if to.is_text() => {
                 return Ok(arrays::strings(to, array.as_binary::<i32>().iter()));
             }
