@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::scan;
 
 /// In the names of both of Hive's binary SerDes.
-const BINARY_SERDE: &str = "LazyBinary";
+pub(crate) const BINARY_SERDE: &str = "LazyBinary";
 const DISALLOW_INCOMPATIBLE: &str = "hive.metastore.disallow.incompatible.col.type.changes";
 
 /// Whether Hive holds the table to ORC's rule that columns keep their places.

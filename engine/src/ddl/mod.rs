@@ -30,6 +30,7 @@ use skep_fs::Transaction;
 use skep_model::{Error, Result, Table, bail};
 use skep_syntax::ast::{Ddl, ObjectKind, ObjectName};
 
+pub(crate) use self::columns::BINARY_SERDE;
 use crate::context::Context;
 pub(crate) use constraint::constraints;
 pub(crate) use database::{database_directories, find_database};

@@ -24,6 +24,7 @@ use skep_operators::{SortSpec, sort};
 use super::files;
 use super::staged::{Mode, Owner, Staged};
 use crate::context::Context;
+use crate::ddl::BINARY_SERDE;
 use crate::{partitions, scan, settings};
 
 const MAX_PARTITIONS: &str = "hive.exec.max.dynamic.partitions";
@@ -204,7 +205,7 @@ impl Sink {
             return Ok(());
         }
         // Hive's binary rows would be garbage if they were read as other types.
-        let is_garbled = has_other_types && partition.format.serde.contains("LazyBinary");
+        let is_garbled = has_other_types && partition.format.serde.contains(BINARY_SERDE);
         let problem = format!("Partition {name} has older columns than its table");
         let remedy = "ALTER TABLE ... UPDATE COLUMNS CASCADE gives it the table's";
         match self.mode {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringViewArray, UInt32Array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, MAX_INLINE_VIEW_LEN, StringViewArray, UInt32Array,
+};
 use datafusion::arrow::compute::take;
 
 use super::{Block, Codes, Packed};
@@ -47,10 +49,9 @@ fn packed(array: &ArrayRef) -> Option<Packed> {
 /// `None` unless most values are repeats.
 fn dictionary(array: &ArrayRef, strings: &StringViewArray) -> Option<Block> {
     const FREE: u32 = u32::MAX;
-    const INLINE_BYTES: u32 = 12;
     let (rows, views) = (strings.len(), strings.views());
     let same = |a: usize, b: usize| match (strings.is_valid(a), strings.is_valid(b)) {
-        (true, true) if views[a] as u32 <= INLINE_BYTES => views[a] == views[b],
+        (true, true) if views[a] as u32 <= MAX_INLINE_VIEW_LEN => views[a] == views[b],
         (true, true) => strings.value(a) == strings.value(b),
         (a, b) => a == b,
     };

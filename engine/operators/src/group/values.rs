@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    ArrayData, ArrayRef, AsArray, BinaryViewArray, ByteView, make_array,
+    ArrayData, ArrayRef, AsArray, BinaryViewArray, ByteView, MAX_INLINE_VIEW_LEN, make_array,
 };
 use datafusion::arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use datafusion::arrow::datatypes::{ArrowNativeType, DataType};
@@ -75,8 +75,6 @@ pub(super) struct Text {
     buffer_bytes: usize,
 }
 
-const INLINE_BYTES: u32 = 12;
-
 impl Text {
     fn store(&mut self, bytes: &[u8]) -> (u32, u32) {
         let has_room = |buffer: &Vec<u8>| buffer.capacity() - buffer.len() >= bytes.len();
@@ -107,7 +105,7 @@ impl Values for Text {
         let view = input.views()[row];
         match view as u32 {
             // The length needs few of its bits.
-            ..=INLINE_BYTES => HASHER.hash_one(view ^ u128::from(parent.rotate_left(4))),
+            ..=MAX_INLINE_VIEW_LEN => HASHER.hash_one(view ^ u128::from(parent.rotate_left(4))),
             _ => HASHER.hash_one((input.value(row), parent)),
         }
     }
@@ -115,7 +113,7 @@ impl Values for Text {
     #[inline(always)]
     fn equals(&self, id: usize, input: &BinaryViewArray, row: usize) -> bool {
         let (own, other) = (self.views[id], input.views()[row]);
-        if own as u32 <= INLINE_BYTES {
+        if own as u32 <= MAX_INLINE_VIEW_LEN {
             return own == other;
         }
         let ByteView { length, buffer_index, offset, .. } = own.into();
@@ -127,7 +125,7 @@ impl Values for Text {
     #[inline]
     fn push(&mut self, input: &BinaryViewArray, row: usize) {
         let mut view = input.views()[row];
-        if view as u32 > INLINE_BYTES {
+        if view as u32 > MAX_INLINE_VIEW_LEN {
             let (buffer_index, offset) = self.store(input.value(row));
             view = ByteView { buffer_index, offset, ..view.into() }.into();
         }

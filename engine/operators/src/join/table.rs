@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, DynComparator, RecordBatch, StringViewArray, make_comparator,
+    Array, ArrayRef, AsArray, DynComparator, MAX_INLINE_VIEW_LEN, RecordBatch, StringViewArray,
+    make_comparator,
 };
 use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
 use datafusion::arrow::compute::SortOptions;
@@ -86,11 +87,10 @@ impl Equality {
 
     #[inline(always)]
     fn holds(&self, a: usize, b: usize) -> bool {
-        const INLINE_BYTES: u32 = 12;
         match self {
             Self::Narrow(left, right) => left[a] == right[b],
             Self::Wide(left, right) => left[a] == right[b],
-            Self::Text(left, right) if left.views()[a] as u32 <= INLINE_BYTES => {
+            Self::Text(left, right) if left.views()[a] as u32 <= MAX_INLINE_VIEW_LEN => {
                 left.views()[a] == right.views()[b]
             }
             Self::Text(left, right) => left.value(a) == right.value(b),

@@ -63,10 +63,9 @@ impl Parquet {
             if !stored.has_usable_statistics(index) {
                 *statistics = ColumnStatistics::new_unknown();
             }
+            let lacks_a_range = footer.lacks_a_range(&columns[index].name);
             for bound in [&mut statistics.min_value, &mut statistics.max_value] {
-                if bound.get_value().is_some_and(ScalarValue::is_null)
-                    || footer.lacks_a_range(&columns[index].name)
-                {
+                if bound.get_value().is_some_and(ScalarValue::is_null) || lacks_a_range {
                     *bound = Precision::Absent;
                 }
             }
