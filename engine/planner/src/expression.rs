@@ -1,5 +1,7 @@
 //! Questions about expressions, and their simplification.
 
+use std::hash::Hash;
+
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{HashSet, Result, ScalarValue};
 use datafusion::logical_expr::utils::{
@@ -36,6 +38,14 @@ pub(crate) fn size(expr: &Expr) -> usize {
     let mut count = 0;
     each_part(expr, |_| count += 1);
     count
+}
+
+/// Keeps the first of equal items.
+pub(crate) fn without_repeats<T: Eq + Hash>(items: Vec<T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    let is_new: Vec<_> = items.iter().map(|item| seen.insert(item)).collect();
+    drop(seen);
+    items.into_iter().zip(is_new).filter_map(|(item, is_new)| is_new.then_some(item)).collect()
 }
 
 pub(crate) fn has_subquery(expr: &Expr) -> bool {

@@ -16,7 +16,7 @@ use skep_analyzer::KeepOrder;
 
 use crate::Rewrites;
 use crate::columns::{Columns, Id};
-use crate::expression::{conjuncts, simplify_node};
+use crate::expression::{conjuncts, simplify_node, without_repeats};
 use crate::node::{
     Aggregate, Definition, GroupingSets, JoinKind, Node, Op, Part, Query, Role, Scan, Window,
 };
@@ -202,7 +202,7 @@ impl Lowering {
                 let ids = self.new_columns(&union.schema, 0);
                 let column =
                     |(at, &id)| (id, sources.iter().map(|ids: &Vec<Id>| ids[at]).collect());
-                let columns = ids.iter().enumerate().map(|(at, id): (usize, _)| column((at, id)));
+                let columns = ids.iter().enumerate().map(column);
                 Ok((Node::new(Op::Union(columns.collect()), inputs), ids))
             }
             _ => match plan.inputs()[..] {
@@ -341,8 +341,7 @@ impl Lowering {
             }
         });
         if sets.is_none() {
-            let mut seen = crate::columns::Ids::new();
-            keys.retain(|&key| seen.insert(key));
+            keys = without_repeats(keys);
         }
         let results = &ids[ids.len() - aggregate.aggr_expr.len()..];
         let calls = (results.iter().zip(&aggregate.aggr_expr))
@@ -364,10 +363,9 @@ impl Lowering {
             return not_impl_err!("a window without a window function");
         };
         let keys = first.params.partition_by.iter();
-        let mut partition_by: Vec<_> =
+        let partition_by =
             keys.map(|key| self.column(key, "key", names, computed)).collect::<Result<_>>()?;
-        let mut seen = crate::columns::Ids::new();
-        partition_by.retain(|&key| seen.insert(key));
+        let partition_by = without_repeats(partition_by);
         let order_by = self.sort_keys(&first.params.order_by, names, computed)?;
         let mut calls = Vec::new();
         for (id, call) in

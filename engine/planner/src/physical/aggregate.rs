@@ -18,6 +18,7 @@ use super::Builder;
 use super::rows::{Rows, Scope};
 use crate::columns::Id;
 use crate::estimate::{ColumnEstimate, groups};
+use crate::expression::without_repeats;
 use crate::node::{Aggregate, Definition, GroupingSets};
 
 /// Fewer groups than this are passed on in one partition.
@@ -138,8 +139,7 @@ impl Builder<'_> {
         gives: Gives,
         sets: Option<&GroupingSets>,
     ) -> Result<(Rows, Vec<(Id, Call)>)> {
-        let mut seen = crate::columns::Ids::new();
-        keys.retain(|&key| seen.insert(key));
+        keys = without_repeats(keys);
         // Whole numbers are the quickest to look up, and the later keys often follow from them.
         let weight = |&key: &Id| {
             let is_integer = self.columns.field(key).data_type().is_integer();

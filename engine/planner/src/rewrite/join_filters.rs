@@ -3,9 +3,11 @@
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
-use super::push_filters::{Demand, Pusher, without_repeats};
+use super::push_filters::{Demand, Pusher};
 use crate::columns::{Id, Ids};
-use crate::expression::{bounded_column, equated, not_null_under, reads, substitute};
+use crate::expression::{
+    bounded_column, equated, not_null_under, reads, substitute, without_repeats,
+};
 use crate::node::{Join, JoinKind, Node, Op};
 
 struct Side {

@@ -1,6 +1,6 @@
 //! Moves filters and limits toward the scans.
 
-use datafusion::common::{HashMap, HashSet, Result, ScalarValue};
+use datafusion::common::{HashMap, Result, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use skep_expr::balanced;
 
@@ -8,7 +8,7 @@ use crate::Rewrites;
 use crate::columns::{Columns, Id, Ids};
 use crate::expression::{
     conjuncts, has_subquery, implied, not_null_under, reads, reads_only, simplify, size, strict_in,
-    substitute,
+    substitute, without_repeats,
 };
 use crate::node::{Definition, Node, Op, Query, Window};
 
@@ -62,17 +62,6 @@ pub(super) struct Pusher<'a> {
     rewrites: Rewrites,
     /// For each shared part, the condition of each of its readers.
     wanted: Vec<Vec<Expr>>,
-}
-
-pub(super) fn without_repeats(filters: Vec<Expr>) -> Vec<Expr> {
-    let mut seen = HashSet::new();
-    let is_new: Vec<_> = filters.iter().map(|filter| seen.insert(filter)).collect();
-    drop(seen);
-    filters
-        .into_iter()
-        .zip(is_new)
-        .filter_map(|(filter, is_new)| is_new.then_some(filter))
-        .collect()
 }
 
 impl Pusher<'_> {
