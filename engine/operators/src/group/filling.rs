@@ -57,14 +57,20 @@ impl Filling {
             add(&mut self.table, rows)?;
         }
         // Half as much again is for growing, and for the arrays that the table is turned into.
-        let mut room = self.memory.try_resize(self.table.bytes() / 2 * 3);
-        if self.table.groups() >= Keys::MAX_GROUPS {
-            room = Err(resources_datafusion_err!("GROUP BY has too many groups with one hash"));
-        }
-        match room {
-            Err(error) if self.splits == MAX_SPLITS || self.table.groups() <= 1 => Err(error),
-            Err(_) => self.spill().await,
-            Ok(()) => Ok(()),
+        let bytes = self.table.bytes() / 2 * 3;
+        let can_split = self.splits < MAX_SPLITS && self.table.groups() > 1;
+        let is_full = self.table.groups() >= Keys::MAX_GROUPS;
+        match self.memory.try_resize(bytes) {
+            Ok(()) if !is_full => Ok(()),
+            _ if can_split => self.spill().await,
+            _ if is_full => {
+                Err(resources_datafusion_err!("GROUP BY has too many groups with one hash"))
+            }
+            // Spilling would not help, so it may use what is kept for operators that cannot.
+            _ => {
+                self.memory = self.task.memory("GROUP BY", false);
+                self.memory.try_resize(bytes)
+            }
         }
     }
 

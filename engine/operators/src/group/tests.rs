@@ -6,6 +6,7 @@ use datafusion::arrow::compute::take_record_batch;
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::functions_aggregate::{count, min_max, sum};
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::col;
@@ -85,6 +86,15 @@ async fn spills_what_does_not_fit() {
     let found = run(Arc::clone(&plan), &small).await;
     assert!(plan.metrics().unwrap().spill_count() > Some(0));
     assert_eq!(small.memory_pool().reserved(), 0);
+    assert!(found == run(datafusions(&rows, &[5, 0]), &context(1 << 30)).await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn finishes_while_others_hold_all_that_spilling_operators_may() {
+    let (rows, small) = (table(&mut StdRng::seed_from_u64(7), 20, 5000), context(300_000));
+    let others = MemoryConsumer::new("others").register(small.memory_pool());
+    others.try_grow(225_000).unwrap();
+    let found = run(ours(&rows, &[5, 0], 2), &small).await;
     assert!(found == run(datafusions(&rows, &[5, 0]), &context(1 << 30)).await);
 }
 
