@@ -1,0 +1,1 @@
+//! Sqoop's job: import from and export to relational databases.
