@@ -30,4 +30,5 @@ mod sessions;
 pub use config::{AuthMode, Config};
 pub use data_folder::{Addresses, admin_password};
 pub use hs2::thrift;
+pub use net::install_tls_provider;
 pub use server::Server;

@@ -50,6 +50,12 @@ where
     }
 }
 
+/// Must come before an HTTP client is built: reqwest has no cryptography of its own.
+#[expect(deprecated, reason = "the post-quantum provider needs a far longer build")]
+pub fn install_tls_provider() {
+    _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 /// The error for input that breaks a protocol. It ends the connection.
 pub fn malformed(cause: impl ToString) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.to_string())

@@ -82,7 +82,9 @@ pub fn stderr_of_failure(command: &mut Command) -> String {
 
 /// Opens a connection for each request, since a server may hang up after it refuses one.
 pub fn http_client() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build().unwrap()
+    skep::install_tls_provider();
+    let builder = reqwest::Client::builder().tls_certs_only([]);
+    builder.no_proxy().pool_max_idle_per_host(0).build().unwrap()
 }
 
 /// The folder `sql-tests`.

@@ -46,6 +46,7 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
+    crate::install_tls_provider();
     let run = || {
         let command = Command::parse_from(links::translate(std::env::args_os().collect())?);
         let runtime = tokio::runtime::Runtime::new()?;

@@ -86,7 +86,8 @@ impl Remote {
         };
         let may_ask = password.is_none() && stdin().is_terminal();
         // A proxy would see the password.
-        let http = reqwest::Client::builder().no_proxy().build().map_err(connection_error)?;
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+        let http = http.build().map_err(connection_error)?;
         let mut remote = Self { http, url, user, password: password.unwrap_or_default(), data };
         if may_ask {
             let probe = Self::send(remote.request(Method::GET, "user")).await;
