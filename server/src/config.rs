@@ -16,6 +16,14 @@ pub enum AuthMode {
     Trust,
 }
 
+/// Two PEM files, which may be the same one.
+#[derive(Clone)]
+pub struct TlsFiles {
+    /// The server's certificate, then those of the authorities between it and a root.
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
 #[derive(Clone)]
 pub struct Config {
     pub engine: skep_engine::Config,
@@ -24,11 +32,18 @@ pub struct Config {
     pub hs2_port: u16,
     pub pg_port: u16,
     pub http_port: u16,
+    pub tls: Option<TlsFiles>,
+    /// Takes logins without TLS although there is a certificate, or although `bind` is not loopback.
+    pub allow_plaintext: bool,
+    /// On each port, of connections that have logged in.
+    pub max_connections: usize,
     pub auth: AuthMode,
     /// Without one, `admin` keeps its password, or gets a random one on the first start.
     pub admin_password: Option<String>,
     /// How long a HiveServer2 or HTTP session may be idle.
     pub session_timeout: Duration,
+    /// How long to wait for a client that neither takes its result nor sends the rest of a message.
+    pub stall_timeout: Duration,
 }
 
 impl Config {
@@ -39,9 +54,13 @@ impl Config {
             hs2_port: 10000,
             pg_port: 15432,
             http_port: 8888,
+            tls: None,
+            allow_plaintext: false,
+            max_connections: 1000,
             auth: AuthMode::default(),
             admin_password: None,
             session_timeout: Duration::from_secs(4 * 3600),
+            stall_timeout: Duration::from_secs(1800),
         }
     }
 }

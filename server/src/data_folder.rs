@@ -19,6 +19,16 @@ pub struct Addresses {
     pub http: SocketAddr,
 }
 
+/// What a server tells the commands on its machine.
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    #[serde(flatten)]
+    pub addresses: Addresses,
+    /// With TLS, the server's certificate: DER, in hexadecimal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<String>,
+}
+
 /// Keeps a server's addresses on record until it is dropped.
 ///
 /// The record is locked for as long, so one that a killed server left behind is not believed:
@@ -31,6 +41,12 @@ pub struct Announcement {
 impl Addresses {
     /// The server that has this data folder open, if there is one.
     pub fn of_server_on(folder: &Path) -> Result<Option<Self>> {
+        Ok(Record::read(folder)?.map(|record| record.addresses))
+    }
+}
+
+impl Record {
+    pub fn read(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(ADDRESSES);
         let read = || {
             let file = File::open(&path)?;
@@ -46,7 +62,7 @@ impl Addresses {
         }
     }
 
-    pub(crate) fn announce(&self, folder: &Path) -> Result<Announcement> {
+    pub fn announce(&self, folder: &Path) -> Result<Announcement> {
         let path = folder.join(ADDRESSES);
         let text = serde_json::to_string_pretty(self).expect("addresses are plain text");
         Ok(Announcement { _locked: replace(&path, &text).map_err(about(&path))?, path })

@@ -27,8 +27,8 @@ mod script;
 mod server;
 mod sessions;
 
-pub use config::{AuthMode, Config};
+pub use config::{AuthMode, Config, TlsFiles};
 pub use data_folder::{Addresses, admin_password};
 pub use hs2::thrift;
-pub use net::install_tls_provider;
+pub use net::tls::install_tls_provider;
 pub use server::Server;

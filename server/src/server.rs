@@ -11,7 +11,9 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 
 use crate::auth::{self, Authenticator};
-use crate::data_folder::Announcement;
+use crate::data_folder::{Announcement, Record};
+use crate::net::tls::Identity;
+use crate::net::{Listener, Port};
 use crate::{Addresses, Config, hs2, http, pg};
 
 /// What every front end works with.
@@ -32,15 +34,32 @@ pub struct Server {
 
 impl Server {
     pub async fn start(config: Config, extensions: Vec<Extension>) -> Result<Self> {
-        let engine = Engine::open(config.engine, extensions).await?;
+        let identity = config.tls.as_ref().map(Identity::read).transpose()?;
+        if identity.is_none() && !config.bind.is_loopback() && !config.allow_plaintext {
+            return Err(error!(
+                Invalid,
+                "on {}, passwords would cross the network in the clear", config.bind
+            )
+            .with_hint("give --tls-cert and --tls-key, or else --allow-plaintext"));
+        }
+        let engine = Engine::open(config.engine.clone(), extensions).await?;
         let metastore = engine.metastore();
         let lock = metastore.lock_server()?;
-        let (hs2, hs2_address) = listen((config.bind, config.hs2_port).into(), "--hs2-port")?;
-        let (pg, pg_address) = listen((config.bind, config.pg_port).into(), "--pg-port")?;
-        let (http, http_address) = listen((config.bind, config.http_port).into(), "--http-port")?;
+        let listen = |protocol, number, application| {
+            let (socket, address) = listen((config.bind, number).into(), protocol)?;
+            let tls = identity.as_ref().map(|identity| identity.acceptor(application));
+            Result::<_>::Ok((
+                Listener { socket, port: Port::new(protocol, tls, &config).into() },
+                address,
+            ))
+        };
+        let (hs2, hs2_address) = listen("hs2", config.hs2_port, None)?;
+        let (pg, pg_address) = listen("pg", config.pg_port, Some("postgresql"))?;
+        let (http, http_address) = listen("http", config.http_port, Some("http/1.1"))?;
         let addresses = Addresses { hs2: hs2_address, pg: pg_address, http: http_address };
         auth::ensure_admin(metastore, config.admin_password.as_deref()).await?;
-        let announcement = addresses.announce(metastore.folder())?;
+        let certificate = identity.map(|identity| hex::encode(identity.certificate));
+        let announcement = Record { addresses, certificate }.announce(metastore.folder())?;
 
         engine.start_services();
         let service = Arc::new(Service {
@@ -63,7 +82,7 @@ impl Server {
     }
 }
 
-fn listen(address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketAddr)> {
+fn listen(address: SocketAddr, protocol: &str) -> Result<(TcpListener, SocketAddr)> {
     let listen = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
@@ -74,6 +93,6 @@ fn listen(address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketAddr)> 
     };
     listen().map_err(|cause: std::io::Error| {
         error!(Io, "cannot listen on {address}: {cause}")
-            .with_hint(format!("choose another port with {flag}"))
+            .with_hint(format!("choose another port with --{protocol}-port"))
     })
 }

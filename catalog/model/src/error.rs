@@ -38,6 +38,8 @@ pub enum ErrorKind {
     OutOfMemory,
     /// Another writer got there first. The statement may be retried.
     Conflict,
+    /// The server has no room for this now. It may have later.
+    Busy,
     Authentication,
     Permission,
     Cancelled,
@@ -67,6 +69,7 @@ impl ErrorKind {
             Self::Limit => "54000",
             Self::OutOfMemory => "HY001",
             Self::Conflict => "40001",
+            Self::Busy => "08004",
             Self::Authentication => "28000",
             Self::Cancelled => "01000",
             Self::Corrupt | Self::Io | Self::Internal => "HY000",

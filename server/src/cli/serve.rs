@@ -15,7 +15,7 @@ use tracing_subscriber::EnvFilter;
 
 use super::target::default_data_folder;
 use crate::local_files::read_text;
-use crate::{Addresses, AuthMode, Config, Server};
+use crate::{Addresses, AuthMode, Config, Server, TlsFiles};
 
 const LEAST_MEMORY: ByteSize = ByteSize::mb(16);
 
@@ -38,6 +38,18 @@ pub struct Args {
     /// The HTTP port [default: 8888]
     #[arg(long, value_name = "PORT")]
     http_port: Option<u16>,
+    /// The server's certificate chain in PEM form, which turns TLS on for every port
+    #[arg(long, value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key in PEM form [default: in the certificate's file]
+    #[arg(long, value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+    /// Take logins without TLS, even with a certificate or from other machines
+    #[arg(long)]
+    allow_plaintext: bool,
+    /// The connections that each port admits [default: 1000]
+    #[arg(long, value_name = "N")]
+    max_connections: Option<NonZeroUsize>,
     /// How clients log in [default: password]
     #[arg(long)]
     auth: Option<AuthMode>,
@@ -50,6 +62,9 @@ pub struct Args {
     /// How long a HiveServer2 or HTTP session may be idle [default: 14400]
     #[arg(long, value_name = "SECONDS")]
     session_timeout: Option<NonZeroU64>,
+    /// How long a result waits for a client that does not take it [default: 1800]
+    #[arg(long, value_name = "SECONDS")]
+    stall_timeout: Option<NonZeroU64>,
     /// An old name node whose hdfs:// addresses mean this warehouse's files
     #[arg(long = "name-node", value_name = "HOST[:PORT]")]
     name_nodes: Vec<String>,
@@ -73,9 +88,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut interrupt = signal(SignalKind::interrupt())?;
 
     let config = args.into_config()?;
-    if !config.bind.is_loopback() {
-        tracing::warn!("listening beyond this machine, and connections are not encrypted");
-    }
+    // The usual 1,024 open files are fewer than the ports admit connections.
+    rlimit::increase_nofile_limit(u64::MAX)?;
     let data = config.engine.data.display().to_string();
     crate::memory::release_above(config.engine.memory);
     let server = Server::start(config, Vec::new()).await?;
@@ -92,9 +106,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
 impl Args {
     fn read(path: &Path) -> Result<Self> {
-        let file: Self = toml::from_str(&read_text(path)?)
+        let mut file: Self = toml::from_str(&read_text(path)?)
             .map_err(|cause| error!(Invalid, "{}: {cause}", path.display()))?;
-        Ok(Self { data: file.data.as_ref().map(|data| path.with_file_name("").join(data)), ..file })
+        for named in [&mut file.data, &mut file.tls_cert, &mut file.tls_key].into_iter().flatten() {
+            *named = path.with_file_name("").join(&named);
+        }
+        Ok(file)
     }
 
     fn into_config(self) -> Result<Config> {
@@ -104,10 +121,23 @@ impl Args {
         config.hs2_port = self.hs2_port.or(file.hs2_port).unwrap_or(config.hs2_port);
         config.pg_port = self.pg_port.or(file.pg_port).unwrap_or(config.pg_port);
         config.http_port = self.http_port.or(file.http_port).unwrap_or(config.http_port);
+        config.tls = match (self.tls_cert.or(file.tls_cert), self.tls_key.or(file.tls_key)) {
+            (Some(certificate), key) => {
+                Some(TlsFiles { key: key.unwrap_or(certificate.clone()), certificate })
+            }
+            (None, Some(_)) => bail!(Invalid, "--tls-key needs --tls-cert"),
+            (None, None) => None,
+        };
+        config.allow_plaintext = self.allow_plaintext || file.allow_plaintext;
+        let max_connections = self.max_connections.or(file.max_connections);
+        config.max_connections = max_connections.map_or(config.max_connections, usize::from);
         config.auth = self.auth.or(file.auth).unwrap_or(config.auth);
         config.admin_password = std::env::var("SKEP_ADMIN_PASSWORD").ok();
         if let Some(seconds) = self.session_timeout.or(file.session_timeout) {
             config.session_timeout = Duration::from_secs(seconds.get());
+        }
+        if let Some(seconds) = self.stall_timeout.or(file.stall_timeout) {
+            config.stall_timeout = Duration::from_secs(seconds.get());
         }
         let engine = &mut config.engine;
         engine.threads = self.threads.or(file.threads).map_or(engine.threads, usize::from);

@@ -4,22 +4,28 @@ use std::env;
 use std::io::{IsTerminal, stdin};
 use std::path::PathBuf;
 
+use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder, Response};
 use skep_engine::Engine;
 use skep_model::{Error, ErrorKind, Result, bail, error};
 use url::Url;
 
+use crate::admin_password;
 use crate::auth::ADMIN;
-use crate::{Addresses, admin_password};
+use crate::data_folder::Record;
+use crate::net::tls::{self, Certificate};
 
 #[derive(clap::Args)]
 pub struct TargetArgs {
     /// The data folder [default: $SKEP_URL, then $SKEP_DATA, then ~/.skep]
     #[arg(long, value_name = "DIR", conflicts_with = "url")]
     data: Option<PathBuf>,
-    /// A server's HTTP port, such as http://host:8888
+    /// A server's HTTP port, such as https://host:8888
     #[arg(long)]
     url: Option<String>,
+    /// The certificates to trust for an https URL, in PEM form [default: the system's]
+    #[arg(long, value_name = "FILE", env = "SKEP_CA_FILE")]
+    ca_file: Option<PathBuf>,
     /// Who to log in as; the password is $SKEP_PASSWORD, or is asked for
     #[arg(long, env = "SKEP_USER", default_value = ADMIN)]
     user: String,
@@ -57,14 +63,18 @@ pub fn default_data_folder() -> Result<PathBuf> {
 
 impl TargetArgs {
     pub async fn connect(self) -> Result<Target> {
-        let Self { data, url, user } = self;
+        let Self { data, url, ca_file, user } = self;
         if let Some(url) = url.or_else(|| variable("SKEP_URL").filter(|_| data.is_none())) {
-            return Remote::log_in(&url, user, None).await.map(Target::Remote);
+            let trusted = ca_file.as_deref().map(tls::read_certificates).transpose()?;
+            return Remote::log_in(&url, trusted, user, None).await.map(Target::Remote);
         }
         let data = data.map_or_else(default_data_folder, Ok)?;
-        if let Some(Addresses { http, .. }) = Addresses::of_server_on(&data)? {
-            let url = format!("http://{http}");
-            return Remote::log_in(&url, user, Some(data)).await.map(Target::Remote);
+        if let Some(Record { addresses, certificate }) = Record::read(&data)? {
+            let scheme = if certificate.is_some() { "https" } else { "http" };
+            let url = format!("{scheme}://{}", addresses.http);
+            let trusted =
+                certificate.map(|text| vec![hex::decode(text).unwrap_or_default().into()]);
+            return Remote::log_in(&url, trusted, user, Some(data)).await.map(Target::Remote);
         }
         let engine = Engine::open(skep_engine::Config::new(data), Vec::new()).await?;
         Ok(Target::Local { engine, user })
@@ -72,12 +82,17 @@ impl TargetArgs {
 }
 
 impl Remote {
-    async fn log_in(url: &str, user: String, data: Option<PathBuf>) -> Result<Self> {
+    async fn log_in(
+        url: &str,
+        trusted: Option<Vec<Certificate>>,
+        user: String,
+        data: Option<PathBuf>,
+    ) -> Result<Self> {
         let url = match Url::parse(url) {
             Ok(url) if url.password().is_some() || !url.username().is_empty() => {
                 bail!(Invalid, "a URL cannot hold a login: use --user and SKEP_PASSWORD")
             }
-            Ok(url) if url.scheme() == "http" => url,
+            Ok(url) if matches!(url.scheme(), "http" | "https") => url,
             _ => bail!(Invalid, "{url} is not the URL of an HTTP port, such as http://host:8888"),
         };
         let password = match &data {
@@ -85,8 +100,14 @@ impl Remote {
             _ => variable("SKEP_PASSWORD"),
         };
         let may_ask = password.is_none() && stdin().is_terminal();
-        // A proxy would see the password.
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+        // A proxy, or the target of a redirect, would see the password.
+        let http = reqwest::Client::builder().no_proxy().redirect(Policy::none());
+        let http = match trusted {
+            Some(trusted) => http.tls_backend_preconfigured(tls::trusting(trusted)?),
+            None if url.scheme() == "https" => http,
+            // Reading the system's certificates takes longer than most statements.
+            None => http.tls_certs_only([]),
+        };
         let http = http.build().map_err(connection_error)?;
         let mut remote = Self { http, url, user, password: password.unwrap_or_default(), data };
         if may_ask {
@@ -125,5 +146,9 @@ pub fn connection_error(error: reqwest::Error) -> Error {
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
     let root = causes.last().map(ToString::to_string).unwrap_or_default();
     let server = error.url().map_or("the server", Url::authority);
-    error!(Io, "the connection to {server} failed: {root}")
+    let failure = error!(Io, "the connection to {server} failed: {root}");
+    if root.contains("certificate") {
+        return failure.with_hint("name the certificate to trust with --ca-file or SKEP_CA_FILE");
+    }
+    failure
 }

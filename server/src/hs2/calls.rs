@@ -17,6 +17,7 @@ use super::thrift::{Struct, Value, wire_type};
 use crate::AuthMode;
 use crate::auth::User;
 use crate::hive_style::{error_code, error_line};
+use crate::net::Peer;
 use crate::server::Service;
 use crate::sessions::Sessions;
 
@@ -37,6 +38,7 @@ const PROXY_USER_KEY: &str = "hive.server2.proxy.user";
 pub struct Connection {
     service: Arc<Service>,
     sessions: Arc<Sessions<HiveSession>>,
+    peer: Arc<Peer>,
     user: Option<User>,
     /// Whether SASL named the user, rather than the last OpenSession.
     sasl: bool,
@@ -55,9 +57,10 @@ impl Connection {
     pub fn new(
         service: Arc<Service>,
         sessions: Arc<Sessions<HiveSession>>,
+        peer: Arc<Peer>,
         user: Option<User>,
     ) -> Self {
-        Self { service, sessions, sasl: user.is_some(), user, opened: Vec::new() }
+        Self { service, sessions, peer, sasl: user.is_some(), user, opened: Vec::new() }
     }
 
     pub fn is_logged_in(&self) -> bool {
@@ -120,6 +123,7 @@ impl Connection {
         let mut configuration = properties(request, 4)?;
         let configured_password = configuration.remove(PASSWORD_KEY);
         let authenticator = &self.service.authenticator;
+        self.peer.check_encryption()?;
         let mut user = match &self.user {
             Some(user) if self.sasl => user.clone(),
             _ => {
@@ -134,6 +138,7 @@ impl Connection {
                 })?
             }
         };
+        self.peer.admit()?;
         self.user = Some(user.clone());
         let owner = user.name.clone();
         if let Some(proxied) = configuration.remove(PROXY_USER_KEY).filter(|name| *name != owner) {

@@ -13,10 +13,7 @@ mod transport;
 use std::io;
 use std::sync::Arc;
 
-use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{Instant, timeout_at};
-
-use crate::net::{self, LOGIN_TIMEOUT, MAX_LOGIN_MESSAGE, MAX_MESSAGE, malformed};
+use crate::net::{Listener, MAX_LOGIN_MESSAGE, MAX_MESSAGE, Stream, malformed};
 use crate::server::Service;
 use crate::sessions::Sessions;
 use calls::Connection;
@@ -27,30 +24,26 @@ use transport::Transport;
 /// The type of a `TApplicationException`.
 const UNKNOWN_METHOD: i32 = 1;
 
-pub async fn serve(listener: TcpListener, service: Arc<Service>) {
+pub async fn serve(listener: Listener, service: Arc<Service>) {
     let sessions = Arc::new(Sessions::default());
-    let serve = |socket| serve_connection(socket, service.clone(), sessions.clone());
+    let (expiring, timeout) = (sessions.clone(), service.session_timeout);
     tokio::join!(
-        net::accept(listener, "hs2", serve),
-        sessions.expire(service.session_timeout, HiveSession::is_busy),
+        listener.accept(move |socket| serve_connection(socket, service.clone(), sessions.clone())),
+        expiring.expire(timeout, HiveSession::is_busy),
     );
 }
 
 async fn serve_connection(
-    socket: TcpStream,
+    socket: Stream,
     service: Arc<Service>,
     sessions: Arc<Sessions<HiveSession>>,
 ) -> io::Result<()> {
-    let login_deadline = Instant::now() + LOGIN_TIMEOUT;
-    let (mut transport, user) =
-        timeout_at(login_deadline, Transport::accept(socket, &service.authenticator)).await??;
-    let mut connection = Connection::new(service, sessions, user);
+    let peer = socket.peer.clone();
+    let (mut transport, user) = Transport::accept(socket, &service.authenticator).await?;
+    let mut connection = Connection::new(service, sessions, peer, user);
     loop {
-        let request = if connection.is_logged_in() {
-            transport.read(MAX_MESSAGE).await?
-        } else {
-            timeout_at(login_deadline, transport.read(MAX_LOGIN_MESSAGE)).await??
-        };
+        let limit = if connection.is_logged_in() { MAX_MESSAGE } else { MAX_LOGIN_MESSAGE };
+        let request = transport.read(limit).await?;
         let Some(Message { kind, method, sequence, body }) = request else { return Ok(()) };
         if kind != MessageKind::Call {
             return Err(malformed("a Thrift message that is not a call"));

@@ -5,12 +5,11 @@
 use std::io;
 
 use bytes::BufMut;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 
 use super::thrift::{Limits, Message, put_bytes};
 use crate::auth::{Authenticator, User};
-use crate::net::{self, MAX_LOGIN_MESSAGE, malformed, read_bytes};
+use crate::net::{MAX_LOGIN_MESSAGE, Stream, malformed, read_bytes};
 
 const START: u8 = 1;
 const OK: u8 = 2;
@@ -21,17 +20,16 @@ const COMPLETE: u8 = 5;
 const MAX_VALUES: usize = 20_000;
 
 pub struct Transport {
-    socket: BufReader<TcpStream>,
+    socket: Stream,
     framed: bool,
 }
 
 impl Transport {
     /// Tells the transports apart by the first byte, and gives the user if SASL has named one.
     pub async fn accept(
-        socket: TcpStream,
+        mut socket: Stream,
         authenticator: &Authenticator,
     ) -> io::Result<(Self, Option<User>)> {
-        let mut socket = BufReader::new(socket);
         let framed = socket.fill_buf().await?.first() == Some(&START);
         let mut transport = Self { socket, framed };
         let user = if framed { Some(transport.log_in(authenticator).await?) } else { None };
@@ -51,7 +49,13 @@ impl Transport {
         let (OK | COMPLETE, [_, name, password]) = (status, &parts[..]) else {
             return self.refuse("malformed SASL PLAIN credentials".into()).await;
         };
-        match authenticator.log_in(name, password).await {
+        let peer = &self.socket.peer;
+        let login = async {
+            peer.check_encryption()?;
+            let user = authenticator.log_in(name, password).await?;
+            peer.admit().map(|()| user)
+        };
+        match login.await {
             Ok(user) => self.write_negotiation(COMPLETE, "").await.map(|()| user),
             Err(error) => self.refuse(error.to_string()).await,
         }
@@ -70,7 +74,7 @@ impl Transport {
     async fn write_negotiation(&mut self, status: u8, payload: &str) -> io::Result<()> {
         let mut bytes = vec![status];
         put_bytes(&mut bytes, payload.as_bytes());
-        self.socket.write_all(&bytes).await
+        self.socket.send(&bytes).await
     }
 
     async fn read_frame(&mut self, limit: usize) -> io::Result<Vec<u8>> {
@@ -98,10 +102,10 @@ impl Transport {
         message.encode(&mut bytes);
         let length = i32::try_from(bytes.len() - 4).map_err(io::Error::other)?;
         bytes[..4].copy_from_slice(&length.to_be_bytes());
-        self.socket.write_all(&bytes[if self.framed { 0 } else { 4 }..]).await
+        self.socket.send(&bytes[if self.framed { 0 } else { 4 }..]).await
     }
 
     pub async fn while_connected<T>(&self, work: impl Future<Output = T>) -> io::Result<T> {
-        net::while_connected(&self.socket, work).await
+        self.socket.while_connected(work).await
     }
 }

@@ -1,6 +1,7 @@
 //! The HTTP port: `/healthz`, and behind a Basic login, `/api/v1` and the extensions' pages.
 
 mod caller_files;
+mod connection;
 mod files;
 mod sql;
 
@@ -11,20 +12,18 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::serve::ListenerExt;
 use axum::{Extension, Json};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use skep_model::{Error, ErrorKind, error};
-use tokio::net::TcpListener;
 
 use crate::auth::User;
-use crate::net::MAX_MESSAGE;
+use crate::net::{Listener, MAX_MESSAGE, Peer};
 use crate::server::Service;
 use crate::sessions::Sessions;
 pub use sql::{Opened, Text};
 
-pub async fn serve(listener: TcpListener, service: Arc<Service>) {
+pub async fn serve(listener: Listener, service: Arc<Service>) {
     let sessions = Arc::new(Sessions::default());
     let api = sql::routes(service.clone(), sessions.clone())
         .merge(files::routes(service.engine.file_system().clone()))
@@ -33,9 +32,8 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>) {
     let router = (service.engine.routes().nest("/api/v1", api))
         .layer(middleware::from_fn_with_state(service.clone(), log_in))
         .route("/healthz", get("ok\n"));
-    let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
-    _ = tokio::join!(
-        axum::serve(listener, router).into_future(),
+    tokio::join!(
+        listener.accept(move |stream| connection::serve(stream, router.clone())),
         sessions.expire(service.session_timeout, sql::ApiSession::is_busy),
     );
 }
@@ -43,13 +41,16 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>) {
 /// Gives handlers an `Extension<User>`, before any of the body is read.
 async fn log_in(
     State(service): State<Arc<Service>>,
+    Extension(peer): Extension<Arc<Peer>>,
     mut request: Request,
     next: Next,
 ) -> ApiResult<Response> {
+    peer.check_encryption()?;
     let credentials = basic_credentials(request.headers());
     let (name, password) = (credentials.as_deref().and_then(|text| text.split_once(':')))
         .ok_or_else(|| error!(Authentication, "The request has no Basic authorization"))?;
     let user = service.authenticator.log_in(name, password).await?;
+    peer.admit()?;
     request.extensions_mut().insert(user);
     Ok(next.run(request).await)
 }
@@ -78,6 +79,7 @@ impl IntoResponse for ApiError {
             ErrorKind::Permission => StatusCode::FORBIDDEN,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::Conflict | ErrorKind::AlreadyExists => StatusCode::CONFLICT,
+            ErrorKind::Busy => StatusCode::SERVICE_UNAVAILABLE,
             ErrorKind::Corrupt | ErrorKind::Io | ErrorKind::OutOfMemory | ErrorKind::Internal => {
                 StatusCode::INTERNAL_SERVER_ERROR
             }

@@ -103,6 +103,7 @@ fn sqlstate(kind: ErrorKind) -> &'static str {
         ErrorKind::Limit => "54000",
         ErrorKind::OutOfMemory => "53200",
         ErrorKind::Conflict => "40001",
+        ErrorKind::Busy => "53300",
         ErrorKind::Authentication => "28P01",
         ErrorKind::Permission => "42501",
         ErrorKind::Cancelled => "57014",

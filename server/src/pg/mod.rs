@@ -16,24 +16,22 @@ mod wire;
 use std::io;
 use std::sync::Arc;
 
-use tokio::net::{TcpListener, TcpStream};
-use tokio::time::timeout;
-
-use crate::net::{self, LOGIN_TIMEOUT};
+use crate::net::{Listener, Stream};
 use crate::server::Service;
 use cancel::Cancellers;
 use connection::Connection;
 use error::{Failure, PROTOCOL_VIOLATION, Report};
 use wire::Wire;
 
-pub async fn serve(listener: TcpListener, service: Arc<Service>) {
+pub async fn serve(listener: Listener, service: Arc<Service>) {
     let cancellers = Arc::new(Cancellers::default());
-    let serve = |socket| serve_connection(socket, service.clone(), cancellers.clone());
-    net::accept(listener, "pg", serve).await;
+    listener
+        .accept(move |socket| serve_connection(socket, service.clone(), cancellers.clone()))
+        .await;
 }
 
 async fn serve_connection(
-    socket: TcpStream,
+    socket: Stream,
     service: Arc<Service>,
     cancellers: Arc<Cancellers>,
 ) -> io::Result<()> {
@@ -55,7 +53,6 @@ async fn converse(
     service: &Service,
     cancellers: &Cancellers,
 ) -> error::Result<()> {
-    let login = timeout(LOGIN_TIMEOUT, startup::start(wire, service, cancellers));
-    let Some(session) = login.await.map_err(io::Error::from)?? else { return Ok(()) };
+    let Some(session) = startup::start(wire, service, cancellers).await? else { return Ok(()) };
     Ok(Connection::new(wire, session, cancellers.register()).run().await?)
 }

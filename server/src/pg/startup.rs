@@ -31,10 +31,11 @@ pub async fn start(
         let body = wire.read_startup().await?;
         let mut fields = Fields(&body);
         match fields.u32()? {
-            SSL_REQUEST | GSS_REQUEST => {
-                wire.output.extend_from_slice(b"N");
-                wire.flush().await?;
+            SSL_REQUEST if wire.socket.can_start_tls() => {
+                wire.socket.send(b"S").await?;
+                wire.socket.start_tls().await?;
             }
+            SSL_REQUEST | GSS_REQUEST => wire.socket.send(b"N").await?,
             CANCEL_REQUEST => {
                 cancellers.cancel((fields.u32()?, fields.u32()?));
                 return Ok(None);
@@ -50,7 +51,9 @@ pub async fn start(
     }
 
     let name = parameters.remove("user").unwrap_or_default();
+    wire.socket.peer.check_encryption()?;
     let user = log_in(wire, &service.authenticator, &name).await?;
+    wire.socket.peer.admit()?;
     wire.put(Authentication::Ok)?;
 
     let options = SessionOptions { quoting: Quoting::Standard, ..user.session_options() };

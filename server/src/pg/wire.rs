@@ -9,22 +9,21 @@ use std::io;
 
 use bytes::BytesMut;
 use pgwire::messages::Message;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
+use tokio::io::AsyncReadExt;
 
-use crate::net::{self, MAX_LOGIN_MESSAGE, malformed, read_bytes};
+use crate::net::{MAX_LOGIN_MESSAGE, Stream, malformed, read_bytes};
 
 /// Output is sent when this much has gathered. A full socket then holds the query back.
 const SEND_AT: usize = 64 << 10;
 
 pub struct Wire {
-    socket: BufReader<TcpStream>,
+    pub socket: Stream,
     pub output: Vec<u8>,
 }
 
 impl Wire {
-    pub fn new(socket: TcpStream) -> Self {
-        Self { socket: BufReader::new(socket), output: Vec::new() }
+    pub fn new(socket: Stream) -> Self {
+        Self { socket, output: Vec::new() }
     }
 
     /// Reads one of the first messages of a connection, which have no type byte.
@@ -40,7 +39,8 @@ impl Wire {
     async fn read_body(&mut self, limit: usize) -> io::Result<Vec<u8>> {
         let length = (self.socket.read_u32().await? as usize).checked_sub(4);
         let length = length.ok_or_else(|| malformed("a message shorter than its length field"))?;
-        read_bytes(&mut self.socket, length, limit).await
+        let timeout = self.socket.peer.port.stall_timeout;
+        tokio::time::timeout(timeout, read_bytes(&mut self.socket, length, limit)).await?
     }
 
     pub fn put(&mut self, message: impl Message) -> io::Result<()> {
@@ -55,13 +55,13 @@ impl Wire {
     }
 
     pub async fn flush(&mut self) -> io::Result<()> {
-        self.socket.write_all(&self.output).await?;
+        self.socket.send(&self.output).await?;
         self.output.clear();
         Ok(())
     }
 
     pub async fn while_connected<T>(&self, work: impl Future<Output = T>) -> io::Result<T> {
-        net::while_connected(&self.socket, work).await
+        self.socket.while_connected(work).await
     }
 }
 
