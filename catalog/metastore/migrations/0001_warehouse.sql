@@ -44,28 +44,46 @@ CREATE TABLE records (
     PRIMARY KEY (namespace, name)
 );
 
--- The file system's namespace. A directory has no file_id.
+-- The file system's namespace. Paths in snapshots are kept with an @ in front.
 CREATE TABLE entries (
     path TEXT PRIMARY KEY,
     parent TEXT NOT NULL,
-    owner TEXT NOT NULL,
-    modified BIGINT NOT NULL,
-    -- The commit that put the entry here or, for a directory, last changed what it holds.
+    -- The commit that put the entry here or last changed what it holds.
     generation BIGINT NOT NULL,
-    file_id TEXT,
-    size BIGINT NOT NULL,
-    block_size BIGINT NOT NULL
-);
-CREATE INDEX entries_by_parent ON entries (parent);
-CREATE UNIQUE INDEX entries_by_file ON entries (file_id) WHERE file_id IS NOT NULL;
-
--- Files that left the namespace, and whose blocks wait for their last reader.
-CREATE TABLE dropped_files (
-    file_id TEXT PRIMARY KEY,
+    owner TEXT NOT NULL,
+    group_name TEXT NOT NULL,
+    mode BIGINT NOT NULL,
+    modified BIGINT NOT NULL,
+    accessed BIGINT NOT NULL,
+    -- The segments that hold a file's bytes. A directory has NULL.
+    spans TEXT,
     size BIGINT NOT NULL,
     block_size BIGINT NOT NULL,
-    generation BIGINT NOT NULL
-);
+    replication BIGINT NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX entries_by_parent ON entries (parent);
+
+-- A directory's limits, and what it holds now.
+CREATE TABLE quotas (
+    path TEXT PRIMARY KEY,
+    names BIGINT,
+    space BIGINT,
+    used_names BIGINT NOT NULL,
+    used_space BIGINT NOT NULL
+) WITHOUT ROWID;
+
+-- Runs of blocks, each written once. Files and snapshots share them.
+CREATE TABLE segments (
+    id TEXT PRIMARY KEY,
+    size BIGINT NOT NULL,
+    block_size BIGINT NOT NULL,
+    replication BIGINT NOT NULL,
+    holders BIGINT NOT NULL,
+    created BIGINT NOT NULL,
+    -- The commit that took away the last holder. The blocks then wait for their last reader.
+    released BIGINT
+) WITHOUT ROWID;
+CREATE INDEX released_segments ON segments (released) WHERE released IS NOT NULL;
 
 -- The last commit that changed each directory outside the warehouse.
 CREATE TABLE outside_changes (

@@ -10,17 +10,23 @@
 
 mod cache;
 mod catalog;
+mod image;
 mod migrate;
 mod namespace;
+mod namespace_changes;
 mod partitions;
+mod quotas;
 mod recent;
 mod records;
+mod segments;
 mod store;
 #[cfg(test)]
 mod tests;
 mod users;
 
-pub use namespace::{DroppedFile, Entry, StoredFile, split_path};
+pub use namespace::{Entry, SNAPSHOTS, StoredFile, Usage, is_in_snapshot, now, split_path};
 pub use partitions::PartitionValues;
+pub use quotas::Quota;
+pub use segments::{Segment, SegmentRecord, Span, Spans};
 pub use store::{Metastore, ServerLock, Snapshot, Transaction, WAREHOUSE_DIRECTORY};
 pub use users::User;

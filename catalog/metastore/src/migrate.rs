@@ -17,6 +17,15 @@ const MIGRATIONS: &[&str] = &[
 ];
 const FORMAT: i64 = MIGRATIONS.len() as i64;
 const FIRST_OWNER: &str = "admin";
+const FIRST_GROUP: &str = "supergroup";
+const FIRST_DIRECTORIES: [(&str, i64); 6] = [
+    ("/", 0o755),
+    ("/tmp", 0o1777),
+    ("/tmp/hive", 0o1777),
+    ("/user", 0o755),
+    ("/user/hive", 0o755),
+    (WAREHOUSE_DIRECTORY, 0o755),
+];
 
 /// Brings the database to the current format, in one transaction, and gives the warehouse's id.
 /// The caller keeps other processes from doing so at the same time.
@@ -81,17 +90,18 @@ async fn upgrade(
             .bind(default_database)
             .execute(&mut *tx)
             .await?;
-        let mut path = WAREHOUSE_DIRECTORY;
-        while !path.is_empty() {
-            let parent = split_path(path).0;
-            sqlx::query("INSERT INTO entries VALUES ($1, $2, $3, $4, 0, NULL, 0, 0)")
-                .bind(path)
-                .bind(parent)
-                .bind(FIRST_OWNER)
-                .bind(now())
-                .execute(&mut *tx)
-                .await?;
-            path = parent;
+        for (path, mode) in FIRST_DIRECTORIES {
+            sqlx::query(
+                "INSERT INTO entries VALUES ($1, $2, 0, $3, $4, $5, $6, $6, NULL, 0, 0, 0)",
+            )
+            .bind(path)
+            .bind(split_path(path).0)
+            .bind(FIRST_OWNER)
+            .bind(FIRST_GROUP)
+            .bind(mode)
+            .bind(now())
+            .execute(&mut *tx)
+            .await?;
         }
     }
     sqlx::query("UPDATE warehouse SET format = $1, generation = generation + 1")

@@ -2,46 +2,59 @@
 //!
 //! Entries are keyed by their whole path, so that a subtree is one range of keys. Paths are
 //! absolute and normal: no `.`, `..`, doubled or trailing slash. Every entry's parent exists and
-//! is a directory.
+//! is a directory. A path through `.snapshot` has an `@` before it in its key, which keeps it out
+//! of the range of the directory above.
 
-use std::collections::{BTreeSet, HashSet};
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use skep_model::{Result, bail};
-use sqlx::{QueryBuilder, query, query_as};
+use serde::{Deserialize, Serialize};
+use skep_model::Result;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{FromRow, QueryBuilder, Row, query_as};
 
+use crate::Snapshot;
 use crate::store::ROWS_PER_STATEMENT;
-use crate::{Snapshot, Transaction};
+
+/// The name under which a directory keeps its snapshots, if it may have any.
+pub const SNAPSHOTS: &str = ".snapshot";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub path: String,
     pub owner: String,
+    pub group: String,
+    pub mode: u16,
     /// Milliseconds since the Unix epoch.
     pub modified: i64,
+    /// The time of creation, unless another is set: reading does not change it.
+    pub accessed: i64,
     /// `None` for a directory.
     pub file: Option<StoredFile>,
 }
 
-/// A file's contents, which never change: `size` bytes in blocks that are named after `id`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredFile {
-    pub id: String,
+    /// The text of its [`Spans`](crate::Spans).
+    pub spans: String,
     pub size: u64,
     pub block_size: u64,
+    pub replication: u16,
 }
 
-/// Contents that snapshots of `generation` and later cannot reach.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DroppedFile {
-    pub file: StoredFile,
-    pub generation: i64,
+/// What a tree holds, counting its root.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub directories: u64,
+    pub files: u64,
+    pub bytes: u64,
+    /// The bytes of every copy that the files ask for.
+    pub space: u64,
 }
 
-type Row = (String, String, i64, Option<String>, i64, i64);
-
-/// Paths from a root down, by default from `$1`. `0` is the character after `/`.
+/// Keys from a root down, by default from `$1`. `0` is the character after `/`.
 macro_rules! in_tree {
     () => {
         in_tree!("$1")
@@ -59,33 +72,46 @@ macro_rules! in_tree {
     };
 }
 
+/// All of an entry but its place.
+macro_rules! attributes {
+    () => {
+        "owner, group_name, mode, modified, accessed, spans, size, block_size, replication"
+    };
+}
+
+pub(crate) use {attributes, in_tree};
+
 macro_rules! select_entries {
-    ($condition:expr) => {
-        concat!(
-            "SELECT path, owner, modified, file_id, size, block_size FROM entries WHERE ",
-            $condition
-        )
+    ($($condition:expr),+) => {
+        concat!("SELECT path, ", attributes!(), " FROM entries WHERE ", $($condition),+)
     };
 }
 
-macro_rules! select_changes {
-    ($table:literal) => {
-        concat!(
-            "SELECT generation FROM ",
-            $table,
-            " WHERE generation > $2 AND generation < $3 AND ",
-            in_tree!(),
-            " LIMIT 1"
-        )
-    };
+impl FromRow<'_, SqliteRow> for Entry {
+    fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
+        let file = |spans| -> sqlx::Result<_> {
+            let (size, block_size) = (row.try_get(7)?, row.try_get(8)?);
+            Ok(StoredFile { spans, size, block_size, replication: row.try_get(9)? })
+        };
+        Ok(Self {
+            path: row.try_get::<&str, _>(0)?.trim_start_matches('@').to_owned(),
+            owner: row.try_get(1)?,
+            group: row.try_get(2)?,
+            mode: row.try_get(3)?,
+            modified: row.try_get(4)?,
+            accessed: row.try_get(5)?,
+            file: row.try_get::<Option<String>, _>(6)?.map(file).transpose()?,
+        })
+    }
 }
 
-fn stored_file(id: String, size: i64, block_size: i64) -> StoredFile {
-    StoredFile { id, size: size as u64, block_size: block_size as u64 }
-}
+/// An entry, and which of the wanted trees it is in.
+struct Numbered(usize, Entry);
 
-fn entry((path, owner, modified, id, size, block_size): Row) -> Entry {
-    Entry { path, owner, modified, file: id.map(|id| stored_file(id, size, block_size)) }
+impl FromRow<'_, SqliteRow> for Numbered {
+    fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
+        Ok(Self(row.try_get::<u32, _>(10)? as usize, Entry::from_row(row)?))
+    }
 }
 
 /// A path's parent and name. Both are empty for the root.
@@ -97,26 +123,72 @@ pub fn split_path(path: &str) -> (&str, &str) {
     }
 }
 
-pub(crate) fn now() -> i64 {
+/// A path, then each directory above it.
+pub(crate) fn ancestry(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| Some(split_path(path).0).filter(|up| !up.is_empty()))
+}
+
+pub fn is_in_snapshot(path: &str) -> bool {
+    path.split('/').any(|name| name == SNAPSHOTS)
+}
+
+pub(crate) fn key(path: &str) -> Cow<'_, str> {
+    if is_in_snapshot(path) { format!("@{path}").into() } else { path.into() }
+}
+
+/// Milliseconds since the Unix epoch.
+pub fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as i64)
 }
 
 impl Snapshot {
     pub async fn entry(&self, path: &str) -> Result<Option<Entry>> {
-        Ok(self.row(query_as(select_entries!("path = $1")).bind(path)).await?.map(entry))
+        self.row(query_as(select_entries!("path = $1")).bind(key(path))).await
+    }
+
+    /// Those of the paths that exist, in any order.
+    pub async fn entries(&self, paths: &[&str]) -> Result<Vec<Entry>> {
+        let mut found = Vec::new();
+        for chunk in paths.chunks(ROWS_PER_STATEMENT) {
+            let mut sql = QueryBuilder::new(select_entries!("path IN "));
+            sql.push_tuples(chunk, |mut row, path| _ = row.push_bind(key(path)));
+            found.extend(self.rows(sql.build_query_as()).await?);
+        }
+        Ok(found)
+    }
+
+    /// The entries from the root down to a path, as far as they exist.
+    pub async fn trail(&self, path: &str) -> Result<Vec<Entry>> {
+        let mut trail = self.entries(&Vec::from_iter(ancestry(path))).await?;
+        trail.sort_by_key(|entry| entry.path.len());
+        Ok(trail)
     }
 
     /// What a directory holds, by name.
     pub async fn children(&self, path: &str) -> Result<Vec<Entry>> {
-        let sql = select_entries!("parent = $1 ORDER BY path");
-        Ok(self.rows(query_as(sql).bind(path)).await?.into_iter().map(entry).collect())
+        self.children_after(path, "", u32::MAX).await
+    }
+
+    /// The first `limit` of a directory's entries whose names sort after `name`.
+    pub async fn children_after(&self, path: &str, name: &str, limit: u32) -> Result<Vec<Entry>> {
+        let sql = select_entries!(
+            "parent = $1 AND path > rtrim($1, '/') || '/' || $2 ORDER BY path LIMIT $3"
+        );
+        self.rows(query_as(sql).bind(key(path)).bind(name).bind(limit)).await
+    }
+
+    pub async fn child_count(&self, path: &str, after: &str) -> Result<u64> {
+        let sql = "SELECT count(*) FROM entries \
+            WHERE parent = $1 AND path > rtrim($1, '/') || '/' || $2";
+        let row: Option<(u64,)> = self.row(query_as(sql).bind(key(path)).bind(after)).await?;
+        Ok(row.map_or(0, |(count,)| count))
     }
 
     /// The names alone, in any order, which is much quicker for a large directory.
     pub async fn child_names(&self, path: &str) -> Result<HashSet<String>> {
         let sql = "SELECT string_agg(substr(path, length(rtrim($1, '/')) + 2), '/') \
             FROM entries WHERE parent = $1";
-        let row: Option<(Option<String>,)> = self.row(query_as(sql).bind(path)).await?;
+        let row: Option<(Option<String>,)> = self.row(query_as(sql).bind(key(path))).await?;
         let names = row.and_then(|(names,)| names).unwrap_or_default();
         Ok(names.split_terminator('/').map(str::to_owned).collect())
     }
@@ -129,17 +201,13 @@ impl Snapshot {
         for chunk in missing.chunks(ROWS_PER_STATEMENT) {
             let mut sql = QueryBuilder::new("WITH wanted (n, root) AS (");
             sql.push_values(chunk.iter().enumerate(), |mut row, (n, &index)| {
-                row.push(n).push_bind(paths[index]);
+                row.push(n).push_bind(key(paths[index]));
             });
-            sql.push(concat!(
-                ") SELECT n, path, owner, modified, file_id, size, block_size \
-                 FROM wanted CROSS JOIN entries WHERE ",
-                in_tree!("root")
-            ));
+            sql.push(concat!(") SELECT path, ", attributes!(), ", n FROM wanted "));
+            sql.push(concat!("CROSS JOIN entries WHERE ", in_tree!("root")));
             let mut found = vec![Vec::new(); chunk.len()];
-            let rows: Vec<(i64, _, _, _, _, _, _)> = self.rows(sql.build_query_as()).await?;
-            for (n, path, owner, modified, id, size, block_size) in rows {
-                found[n as usize].push(entry((path, owner, modified, id, size, block_size)));
+            for Numbered(n, entry) in self.rows(sql.build_query_as()).await? {
+                found[n].push(entry);
             }
             for (&index, mut entries) in chunk.iter().zip(found) {
                 entries.sort_by(|a, b| a.path.cmp(&b.path));
@@ -152,144 +220,41 @@ impl Snapshot {
         Ok(trees.into_iter().flatten().collect())
     }
 
-    /// Contents that have no name left.
-    pub async fn dropped_files(&self) -> Result<Vec<DroppedFile>> {
-        let sql = "SELECT file_id, size, block_size, generation FROM dropped_files";
-        let dropped = |(id, size, block_size, generation)| DroppedFile {
-            file: stored_file(id, size, block_size),
-            generation,
-        };
-        Ok(self.rows(query_as(sql)).await?.into_iter().map(dropped).collect())
-    }
-
-    /// The ids that start with `prefix` and were ever committed, unless they are collected.
-    pub async fn committed_file_ids(&self, prefix: &str) -> Result<Vec<String>> {
-        let sql = "SELECT file_id FROM entries WHERE file_id >= $1 AND file_id < $1 || '~' \
-            UNION SELECT file_id FROM dropped_files WHERE file_id >= $1 AND file_id < $1 || '~'";
-        let rows: Vec<(String,)> = self.rows(query_as(sql).bind(prefix)).await?;
-        Ok(rows.into_iter().map(|(id,)| id).collect())
-    }
-}
-
-impl Transaction {
-    /// Whether another commit after `generation` changed anything from `path` down.
-    pub async fn tree_changed_since(&self, path: &str, generation: i64) -> Result<bool> {
-        self.any_since(select_changes!("entries"), path, generation).await
-    }
-
-    /// The same for a path outside the warehouse, as far as commits have recorded.
-    pub async fn outside_changed_since(&self, path: &str, generation: i64) -> Result<bool> {
-        self.any_since(select_changes!("outside_changes"), path, generation).await
-    }
-
-    /// Makes directories and those above them, unless they exist.
-    pub async fn create_directories(&self, paths: &[&str], owner: &str) -> Result<()> {
-        let mut missing = BTreeSet::new();
-        for mut path in paths.iter().copied() {
-            while !path.is_empty() && missing.insert(path) {
-                path = split_path(path).0;
-            }
-        }
-        for chunk in Vec::from_iter(missing.clone()).chunks(ROWS_PER_STATEMENT) {
-            let mut sql = QueryBuilder::new("SELECT path, file_id FROM entries WHERE path IN ");
-            sql.push_tuples(chunk, |mut row, path| _ = row.push_bind(path));
-            for (path, file) in self.rows::<(String, Option<String>)>(sql.build_query_as()).await? {
-                if file.is_some() {
-                    bail!(AlreadyExists, "{path} is a file, not a directory");
-                }
-                missing.remove(path.as_str());
-            }
-        }
-        let entries: Vec<_> = missing.iter().map(|&path| (path, None)).collect();
-        self.insert_entries(&entries, owner).await?;
-        let parents: BTreeSet<_> = missing.iter().map(|path| split_path(path).0).collect();
-        for parent in parents.difference(&missing) {
-            self.touch(parent).await?;
-        }
-        Ok(())
-    }
-
-    /// Puts files, given by their paths, in a directory that exists and has none of those names.
-    pub async fn create_files(
+    /// Goes through an entry and all beneath it, by path, without holding them all at once.
+    pub async fn visit_tree(
         &self,
-        directory: &str,
-        files: &[(&str, &StoredFile)],
-        owner: &str,
+        path: &str,
+        mut visit: impl FnMut(Entry) -> Result<()>,
     ) -> Result<()> {
-        let entries: Vec<_> = files.iter().map(|&(path, file)| (path, Some(file))).collect();
-        self.insert_entries(&entries, owner).await?;
-        if files.is_empty() { Ok(()) } else { self.touch(directory).await }
+        const PAGE: u32 = 10_000;
+        let Some(root) = self.entry(path).await? else { return Ok(()) };
+        visit(root)?;
+        let root = key(path).trim_end_matches('/').to_owned();
+        let mut after = format!("{root}/");
+        loop {
+            let sql = select_entries!("path < $1 || '0' AND path > $2 ORDER BY path LIMIT $3");
+            let page: Vec<Entry> =
+                self.rows(query_as(sql).bind(&root).bind(after).bind(PAGE)).await?;
+            let Some(last) = page.last() else { return Ok(()) };
+            after = key(&last.path).into_owned();
+            page.into_iter().try_for_each(&mut visit)?;
+        }
     }
 
-    /// Moves an entry and all beneath it to a free path in an existing directory outside itself.
-    pub async fn move_tree(&self, from: &str, to: &str) -> Result<()> {
+    pub async fn usage(&self, path: &str) -> Result<Usage> {
         let sql = concat!(
-            "UPDATE entries SET generation = $4, path = $2 || substr(path, length($1) + 1), \
-             parent = CASE WHEN path = $1 THEN $3 ELSE $2 || substr(parent, length($1) + 1) END \
-             WHERE ",
+            "SELECT count(*) - count(spans), count(spans), coalesce(sum(size), 0), \
+             coalesce(sum(size * replication), 0) FROM entries WHERE ",
             in_tree!()
         );
-        let parent = split_path(to).0;
-        self.execute(query(sql).bind(from).bind(to).bind(parent).bind(self.generation())).await?;
-        self.touch(split_path(from).0).await?;
-        self.touch(parent).await
+        let row = self.row(query_as(sql).bind(key(path))).await?;
+        let (directories, files, bytes, space) = row.unwrap_or_default();
+        Ok(Usage { directories, files, bytes, space })
     }
 
-    /// Removes an entry and all beneath it, and tells whether it existed. Not for the root.
-    pub async fn remove_tree(&self, path: &str) -> Result<bool> {
-        let sql = concat!(
-            "INSERT INTO dropped_files SELECT file_id, size, block_size, $2 FROM entries \
-             WHERE block_size > 0 AND ",
-            in_tree!()
-        );
-        self.execute(query(sql).bind(path).bind(self.generation())).await?;
-        let sql = concat!("DELETE FROM entries WHERE ", in_tree!());
-        let existed = self.execute(query(sql).bind(path)).await? > 0;
-        if existed {
-            self.touch(split_path(path).0).await?;
-        }
-        Ok(existed)
-    }
-
-    /// Records that this commit changes a directory outside the warehouse.
-    pub async fn note_outside_change(&self, path: &str) -> Result<()> {
-        let sql = "INSERT INTO outside_changes VALUES ($1, $2) \
-            ON CONFLICT (path) DO UPDATE SET generation = excluded.generation";
-        self.execute(query(sql).bind(path).bind(self.generation())).await.map(drop)
-    }
-
-    /// Forgets the files dropped up to `generation`, once their blocks are gone.
-    pub async fn forget_dropped_files(&self, generation: i64) -> Result<()> {
-        let sql = "DELETE FROM dropped_files WHERE generation <= $1";
-        self.execute(query(sql).bind(generation)).await.map(drop)
-    }
-
-    async fn any_since(&self, sql: &'static str, path: &str, generation: i64) -> Result<bool> {
-        let changes = query_as(sql).bind(path).bind(generation).bind(self.generation());
-        Ok(self.row::<(i64,)>(changes).await?.is_some())
-    }
-
-    async fn insert_entries(
-        &self,
-        entries: &[(&str, Option<&StoredFile>)],
-        owner: &str,
-    ) -> Result<()> {
-        for chunk in entries.chunks(ROWS_PER_STATEMENT) {
-            let mut sql = QueryBuilder::new("INSERT INTO entries ");
-            sql.push_values(chunk, |mut row, &(path, file)| {
-                row.push_bind(path).push_bind(split_path(path).0).push_bind(owner);
-                row.push_bind(now()).push_bind(self.generation());
-                row.push_bind(file.map(|file| &file.id));
-                row.push_bind(file.map_or(0, |file| file.size as i64));
-                row.push_bind(file.map_or(0, |file| file.block_size as i64));
-            });
-            self.execute(sql.build()).await?;
-        }
-        Ok(())
-    }
-
-    async fn touch(&self, directory: &str) -> Result<()> {
-        let sql = "UPDATE entries SET modified = $2, generation = $3 WHERE path = $1";
-        self.execute(query(sql).bind(directory).bind(now()).bind(self.generation())).await.map(drop)
+    /// The `.snapshot` directories from `path` down.
+    pub async fn snapshot_directories(&self, path: &str) -> Result<Vec<Entry>> {
+        let sql = select_entries!(in_tree!(), " AND substr(path, -10) = '/.snapshot'");
+        self.rows(query_as(sql).bind(format!("@{path}"))).await
     }
 }

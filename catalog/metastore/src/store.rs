@@ -24,7 +24,7 @@ use crate::recent::Recent;
 /// Where the `default` database keeps its tables, and other databases their directories.
 pub const WAREHOUSE_DIRECTORY: &str = "/user/hive/warehouse";
 
-const DATABASE_FILE: &str = "metastore.db";
+pub(crate) const DATABASE_FILE: &str = "metastore.db";
 /// Writers queue for this long. Only a stopped process holds the others up that long.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const MAX_SNAPSHOTS: u32 = 256;
@@ -35,12 +35,12 @@ struct Connection(sqlx::Transaction<'static, Sqlite>);
 
 /// A warehouse's metastore. Clones share connections and the cache.
 #[derive(Clone)]
-pub struct Metastore(Arc<Shared>);
+pub struct Metastore(pub(crate) Arc<Shared>);
 
-struct Shared {
+pub(crate) struct Shared {
     folder: PathBuf,
     warehouse_id: String,
-    readers: SqlitePool,
+    pub readers: SqlitePool,
     /// One connection, so that this process's writers queue in order.
     writer: SqlitePool,
     cache: parking_lot::Mutex<Arc<Cache>>,

@@ -7,6 +7,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use skep_metastore::SegmentRecord;
 use skep_model::Result;
 
 use crate::FileSystem;
@@ -38,22 +39,25 @@ impl FileSystem {
 
     async fn collect_dropped_files(&self) -> Result<()> {
         // The order matters: see `Leases::read`.
-        let dropped = self.metastore().snapshot().await?.dropped_files().await?;
+        let mut garbage = self.metastore().snapshot().await?.released_segments().await?;
         let fs = self.clone();
-        let collected_up_to = blocking(move || {
+        let collected = blocking(move || {
             let oldest = fs.0.leases.oldest_reader()?.unwrap_or(i64::MAX);
-            let garbage = dropped.iter().filter(|dropped| dropped.generation <= oldest);
+            garbage.retain(|record| record.released <= Some(oldest));
             let mut shards = HashSet::new();
-            for dropped in garbage.clone() {
-                fs.0.volume.block_paths(&dropped.file).iter().try_for_each(|p| disk::remove(p))?;
-                shards.insert(fs.0.volume.shard(&dropped.file.id));
+            for SegmentRecord { segment, .. } in &garbage {
+                fs.0.volume.block_paths(segment).iter().try_for_each(|p| disk::remove(p))?;
+                shards.insert(fs.0.volume.shard(&segment.id));
             }
             shards.iter().try_for_each(|shard| disk::sync(shard))?;
-            Ok(garbage.map(|dropped| dropped.generation).max())
+            Ok(garbage)
         });
-        let Some(generation) = collected_up_to.await? else { return Ok(()) };
+        let collected = collected.await?;
+        if collected.is_empty() {
+            return Ok(());
+        }
         let transaction = self.metastore().begin().await?;
-        transaction.forget_dropped_files(generation).await?;
+        transaction.forget_segments(&collected).await?;
         transaction.commit().await
     }
 
@@ -62,7 +66,7 @@ impl FileSystem {
         for lease in self.0.leases.dead_writers()? {
             let snapshot = self.metastore().snapshot().await?;
             let committed: HashSet<_> =
-                snapshot.committed_file_ids(&lease.id).await?.into_iter().collect();
+                snapshot.segments(&lease.id).await?.into_iter().map(|it| it.segment.id).collect();
             drop(snapshot);
             let folders = lease.folders()?;
             if !folders.is_empty() && !self.0.outside.finish_journals().await?.is_empty() {

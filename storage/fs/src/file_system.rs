@@ -28,11 +28,13 @@ pub struct Config {
     pub name_nodes: Vec<String>,
     /// For new files. Each file keeps the size that it was written with.
     pub block_size: u64,
+    /// The copies of each block that a new file asks for.
+    pub replication: u16,
 }
 
 impl Config {
     pub fn new(data: impl Into<PathBuf>) -> Self {
-        Self { data: data.into(), name_nodes: Vec::new(), block_size: 128 << 20 }
+        Self { data: data.into(), name_nodes: Vec::new(), block_size: 128 << 20, replication: 1 }
     }
 }
 
@@ -76,6 +78,7 @@ impl FileSystem {
 
     /// Collects garbage and closes the metastore. Ending without it loses nothing.
     pub async fn close(&self) {
+        self.empty_trash_or_warn().await;
         self.collect_or_warn().await;
         self.metastore().close().await;
     }

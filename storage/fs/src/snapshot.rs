@@ -9,8 +9,13 @@ use skep_model::Result;
 
 use crate::glob::{self, Tree};
 use crate::outside::View;
-use crate::reader::Contents;
+use crate::reader::STORED;
 use crate::{FileSystem, Location, ReadLease, is_hidden};
+
+/// The modes of what is new, as under Hadoop's usual umask.
+pub(crate) const FILE_MODE: u16 = 0o644;
+pub(crate) const DIRECTORY_MODE: u16 = 0o755;
+pub(crate) const PRIVATE_MODE: u16 = 0o700;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileStatus {
@@ -20,22 +25,42 @@ pub struct FileStatus {
     pub size: u64,
     /// Milliseconds since the Unix epoch.
     pub modified: i64,
-    /// Empty outside the warehouse.
+    pub accessed: i64,
+    /// Empty outside the warehouse, as is the group.
     pub owner: String,
+    pub group: String,
+    pub mode: u16,
+    /// 0 for a directory, as is the replication.
+    pub block_size: u64,
+    pub replication: u16,
 }
 
 impl FileStatus {
+    /// For a file system that says no more than this.
+    pub fn plain(location: Location, id: Option<String>, size: u64, modified: i64) -> Self {
+        let (mode, replication) = if id.is_some() { (FILE_MODE, 1) } else { (DIRECTORY_MODE, 0) };
+        let (owner, group, accessed) = (String::new(), String::new(), modified);
+        let block_size = 0;
+        Self { location, id, size, modified, accessed, owner, group, mode, block_size, replication }
+    }
+
     pub fn is_directory(&self) -> bool {
         self.id.is_none()
     }
 
-    fn of(entry: &Entry) -> Self {
+    pub(crate) fn of(entry: &Entry) -> Self {
+        let file = entry.file.as_ref();
         Self {
             location: Location::in_namespace(&entry.path),
-            id: entry.file.clone().map(|file| Contents::Stored(file).id()),
-            size: entry.file.as_ref().map_or(0, |file| file.size),
+            id: file.map(|file| format!("{STORED}{}", file.spans)),
+            size: file.map_or(0, |file| file.size),
             modified: entry.modified,
+            accessed: entry.accessed,
             owner: entry.owner.clone(),
+            group: entry.group.clone(),
+            mode: entry.mode,
+            block_size: file.map_or(0, |file| file.block_size),
+            replication: file.map_or(0, |file| file.replication),
         }
     }
 }

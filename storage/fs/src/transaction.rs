@@ -3,12 +3,15 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
 
-use skep_metastore::split_path;
+use skep_metastore::{Entry, Spans, StoredFile, now, split_path};
 use skep_model::{Error, Result, bail, error};
 
 use crate::disk::joined;
 use crate::location::copy_name;
 use crate::outside::{Plan, View};
+use crate::snapshot::{DIRECTORY_MODE, FILE_MODE, PRIVATE_MODE};
+use crate::trash::TRASH;
+use crate::writer::Draft;
 use crate::{FileStatus, FileSystem, Location, ReadLease, Snapshot, StagedFile, is_hidden};
 
 /// The warehouse's one write transaction. It derefs to the metastore's, for changes to the catalog.
@@ -19,7 +22,7 @@ pub struct Transaction {
     catalog: skep_metastore::Transaction,
     view: Snapshot,
     user: String,
-    staged: Vec<StagedFile>,
+    pub(crate) staged: Vec<StagedFile>,
     outside: Plan,
 }
 
@@ -57,6 +60,19 @@ impl Transaction {
 
     /// [`Self::mkdir`] for many directories at once.
     pub async fn mkdirs(&mut self, directories: &[Location]) -> Result<()> {
+        self.make_directories(directories, None).await
+    }
+
+    /// [`Self::mkdir`], with the mode that the directory gets if it is new.
+    pub async fn mkdir_with(&mut self, directory: &Location, mode: u16) -> Result<()> {
+        self.make_directories(std::slice::from_ref(directory), Some(mode)).await
+    }
+
+    async fn make_directories(
+        &mut self,
+        directories: &[Location],
+        mode: Option<u16>,
+    ) -> Result<()> {
         directories.iter().try_for_each(Location::check)?;
         let (outside, inside): (Vec<_>, Vec<_>) = directories.iter().partition(|d| d.is_outside());
         if !outside.is_empty() {
@@ -65,7 +81,17 @@ impl Transaction {
                 .await?;
         }
         let paths: Vec<_> = inside.into_iter().map(Location::path).collect();
-        self.catalog.create_directories(&paths, &self.user).await
+        let describe = |path: &str| {
+            Location::in_namespace(path).check_live()?;
+            let mode = mode.filter(|_| paths.contains(&path));
+            // A home and its trash are their user's alone, whoever makes them.
+            Ok(match path.split('/').skip(1).collect::<Vec<_>>()[..] {
+                ["user", user] | ["user", user, TRASH] => (user.into(), PRIVATE_MODE),
+                ["user", user, TRASH, ..] => (user.into(), mode.unwrap_or(PRIVATE_MODE)),
+                _ => (self.user.clone(), mode.unwrap_or(DIRECTORY_MODE)),
+            })
+        };
+        self.create_directories(&paths, describe).await.map(drop)
     }
 
     /// Puts files in a directory, which is made if need be, and tells where each went. A name
@@ -104,7 +130,7 @@ impl Transaction {
         }
         for child in self.children(directory.path()).await? {
             if !is_hidden(split_path(&child.path).1) {
-                self.remove_tree(&child.path).await?;
+                self.delete(&Location::in_namespace(&child.path)).await?;
             }
         }
         Ok(())
@@ -133,6 +159,9 @@ impl Transaction {
             let location = location.clone();
             return self.plan(move |plan, view| plan.delete(view, &location)).await;
         }
+        for unused in self.check_has_no_snapshots(location).await? {
+            self.remove_tree(&unused).await?;
+        }
         self.remove_tree(location.path()).await
     }
 
@@ -152,6 +181,7 @@ impl Transaction {
             let (from, to) = (from.clone(), to.clone());
             return self.plan(move |plan, view| plan.rename(view, &from, &to)).await;
         }
+        self.check_has_no_snapshots(from).await?;
         self.move_tree(from.path(), to.path()).await
     }
 
@@ -197,6 +227,7 @@ impl Transaction {
     /// Makes the directory for a new entry, and checks that its name is free.
     async fn make_room(&mut self, target: &Location) -> Result<Location> {
         target.check()?;
+        target.check_live()?;
         let directory = target.parent().ok_or_else(|| already_exists(target))?;
         self.mkdir(&directory).await?;
         // The plan checks names outside.
@@ -224,7 +255,7 @@ impl Transaction {
         files: Vec<StagedFile>,
         targets: &[Location],
     ) -> Result<()> {
-        targets.iter().try_for_each(Location::check)?;
+        targets.iter().try_for_each(|target| target.check().and(target.check_live()))?;
         let first = self.staged.len();
         for file in files {
             let fits = match &file.draft.outside {
@@ -247,8 +278,27 @@ impl Transaction {
                 })
                 .await;
         }
-        let files: Vec<_> = placed.map(|(draft, target)| (target.path(), &draft.file)).collect();
-        self.catalog.create_files(directory.path(), &files, &self.user).await
+        let parent = self.entry(directory.path()).await?.ok_or_else(|| not_found(directory))?;
+        let time = now();
+        let entry = |(draft, target): (&Draft, &Location)| Entry {
+            path: target.path().into(),
+            owner: self.user.clone(),
+            group: parent.group.clone(),
+            mode: FILE_MODE,
+            modified: time,
+            accessed: time,
+            file: Some(StoredFile {
+                spans: Spans::from(draft.file.clone()).to_string(),
+                size: draft.file.size,
+                block_size: draft.file.block_size,
+                replication: draft.replication,
+            }),
+        };
+        let entries: Vec<_> = placed.clone().map(entry).collect();
+        let segments = placed.map(|(draft, _)| (&draft.file, draft.replication));
+        let segments: Vec<_> = segments.filter(|(segment, _)| segment.size > 0).collect();
+        self.add_segments(&segments).await?;
+        self.create_files(directory.path(), &entries).await
     }
 
     /// Adds to the steps that the commit will take outside the warehouse.

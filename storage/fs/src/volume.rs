@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use skep_metastore::{Metastore, StoredFile};
+use skep_metastore::{Metastore, Segment};
 use skep_model::{Result, bail, error};
 
 use crate::block::{Block, CHUNK};
@@ -34,8 +34,7 @@ impl Volume {
         let volume = Self { root: metastore.folder().join(FOLDER) };
         let root = volume.root.display();
         if !volume.root.exists() {
-            let files = metastore.snapshot().await?.committed_file_ids("").await?;
-            if files.is_empty() {
+            if !metastore.snapshot().await?.has_segments().await? {
                 volume.create(metastore)?;
             } else if !volume.root.exists() {
                 bail!(Corrupt, "the metastore has files, but their volume {root} is missing");
@@ -81,13 +80,13 @@ impl Volume {
         self.shard(file_id).join(format!("{file_id}.{index}"))
     }
 
-    pub fn block_paths(&self, file: &StoredFile) -> Vec<PathBuf> {
+    pub fn block_paths(&self, file: &Segment) -> Vec<PathBuf> {
         let blocks = 0..file.size.div_ceil(file.block_size);
         blocks.map(|index| self.block_path(&file.id, index)).collect()
     }
 
     /// Reads and verifies a range that lies within the file, with no copy but the kernel's.
-    pub fn read(&self, file: &StoredFile, range: Range<u64>) -> Result<Bytes> {
+    pub fn read(&self, file: &Segment, range: Range<u64>) -> Result<Bytes> {
         if range.is_empty() {
             return Ok(Bytes::new());
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use skep_metastore::StoredFile;
+use skep_metastore::Segment;
 use skep_model::{Error, Result, bail, error};
 use tokio::task::JoinHandle;
 
@@ -22,11 +22,19 @@ const SYNC_STEP: u64 = 8 << 20;
 /// A file this large is synced before it is handed over, so that no transaction waits for it.
 const LARGE_FILE: u64 = 16 << 20;
 
+/// How a new file is stored. What is not given comes from the configuration.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Layout {
+    pub block_size: Option<u64>,
+    pub replication: Option<u16>,
+}
+
 /// Bytes on disk that go when this is dropped, unless a commit has taken them.
 pub(crate) struct Draft {
     fs: FileSystem,
     pub lease: Arc<WriteLease>,
-    pub file: StoredFile,
+    pub file: Segment,
+    pub replication: u16,
     /// The one plain file that holds the bytes, if they are not in blocks.
     pub outside: Option<PathBuf>,
     pub keep: bool,
@@ -68,6 +76,10 @@ pub struct StagedFile {
 impl FileSystem {
     /// Starts a file that is meant for `directory`, or a directory beneath it. Neither need exist.
     pub fn create(&self, directory: &Location) -> Result<FileWriter> {
+        self.create_with(directory, Layout::default())
+    }
+
+    pub fn create_with(&self, directory: &Location, layout: Layout) -> Result<FileWriter> {
         let (id, lease) = self.0.leases.new_file()?;
         let mut outside = None;
         if directory.is_outside() {
@@ -77,8 +89,10 @@ impl FileSystem {
             File::create_new(&path).map_err(|e| Error::from(e).context(directory))?;
             outside = Some(path);
         }
-        let file = StoredFile { id, size: 0, block_size: self.0.config.block_size };
-        let draft = Draft { fs: self.clone(), lease, file, outside, keep: false };
+        let block_size = layout.block_size.unwrap_or(self.0.config.block_size);
+        let file = Segment { id, size: 0, block_size };
+        let replication = layout.replication.unwrap_or(self.0.config.replication);
+        let draft = Draft { fs: self.clone(), lease, file, replication, outside, keep: false };
         Ok(FileWriter {
             draft,
             buffer: Vec::new(),
@@ -93,9 +107,19 @@ impl FileSystem {
         &self,
         directory: &Location,
         name: &str,
+        bytes: ByteStream,
+    ) -> Result<StagedFile> {
+        self.stage_with(directory, name, Layout::default(), bytes).await
+    }
+
+    pub async fn stage_with(
+        &self,
+        directory: &Location,
+        name: &str,
+        layout: Layout,
         mut bytes: ByteStream,
     ) -> Result<StagedFile> {
-        let mut writer = self.create(directory)?;
+        let mut writer = self.create_with(directory, layout)?;
         while let Some(piece) = bytes.try_next().await? {
             writer = blocking(move || Ok(writer.write_all(&piece).map(|()| writer)?)).await?;
         }
@@ -150,7 +174,7 @@ impl FileWriter {
             return append(path, bytes, false);
         }
         while !bytes.is_empty() {
-            let StoredFile { size, block_size, .. } = self.draft.file;
+            let Segment { size, block_size, .. } = self.draft.file;
             let (index, filled) = (size / block_size, size % block_size);
             if filled == 0 {
                 self.end_block()?;
@@ -237,14 +261,14 @@ impl StagedFile {
     /// The same file, written again for a directory that it cannot simply be moved to.
     pub(crate) async fn restage(self, directory: &Location) -> Result<Self> {
         let (location, contents) = match &self.draft.outside {
-            None => (directory.join(&self.name), Contents::Stored(self.draft.file.clone())),
+            None => (directory.join(&self.name), Contents::Stored(self.draft.file.clone().into())),
             Some(path) => (
                 Location::outside(&path.to_string_lossy()),
                 Contents::Outside(Version::of(&path.metadata().at(path)?)),
             ),
         };
         let (id, size) = (Some(contents.id()), self.size());
-        let source = FileStatus { location, id, size, modified: 0, owner: String::new() };
+        let source = FileStatus::plain(location, id, size, 0);
         let fs = &self.draft.fs;
         fs.stage(directory, &self.name, fs.read(&source)?).await
     }

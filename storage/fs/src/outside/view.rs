@@ -109,11 +109,11 @@ impl View {
 
 /// Devices, pipes and sockets have none.
 pub(crate) fn status(location: Location, metadata: &Metadata) -> Option<FileStatus> {
-    (metadata.is_file() || metadata.is_dir()).then(|| FileStatus {
-        location,
-        id: metadata.is_file().then(|| Contents::Outside(Version::of(metadata)).id()),
-        size: if metadata.is_file() { metadata.len() } else { 0 },
-        modified: metadata.mtime() * 1000 + metadata.mtime_nsec() / 1_000_000,
-        owner: String::new(),
+    (metadata.is_file() || metadata.is_dir()).then(|| {
+        let id = metadata.is_file().then(|| Contents::Outside(Version::of(metadata)).id());
+        let size = if metadata.is_file() { metadata.len() } else { 0 };
+        let modified = metadata.mtime() * 1000 + metadata.mtime_nsec() / 1_000_000;
+        let mode = (metadata.mode() & 0o1777) as u16;
+        FileStatus { mode, ..FileStatus::plain(location, id, size, modified) }
     })
 }

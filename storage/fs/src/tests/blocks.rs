@@ -109,7 +109,7 @@ async fn readers_of_any_process_keep_their_files() {
     other.collect().await.unwrap();
     assert_eq!(warehouse.blocks().len(), 1);
     assert_eq!(warehouse.contents(&table).await, ["000000_0=third"]);
-    assert_eq!(other.snapshot().await.unwrap().dropped_files().await.unwrap(), []);
+    assert_eq!(other.snapshot().await.unwrap().released_segments().await.unwrap(), []);
 }
 
 #[tokio::test(flavor = "multi_thread")]
