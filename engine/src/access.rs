@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use skep_fs::Location;
-use skep_model::{Result, error};
+use skep_model::{Reach, Result, error};
 
 use crate::context::Context;
 
@@ -20,23 +20,11 @@ pub trait CallerFiles: Send + Sync {
 }
 
 impl Context {
-    /// `what` completes "... needs an administrator".
-    pub fn require_admin(&self, what: &str) -> Result<()> {
-        if self.session.options().admin {
-            return Ok(());
-        }
-        let user = &self.query.user;
-        Err(error!(
-            Permission,
-            "Permission denied: {what} needs an administrator; {user} is not one"
-        ))
-    }
-
     /// Reads a path or URI that the user wrote, and checks that they may name it.
     pub fn locate(&self, text: &str) -> Result<Location> {
         let location = self.fs().locate(text, &self.query.user)?;
         if location.is_outside() {
-            self.require_admin("a file: location")?;
+            self.rights.require(Reach::Files, "a file: location")?;
         }
         Ok(location)
     }
@@ -51,7 +39,7 @@ impl Context {
 
     /// What a LOCAL path means for a client that has no files of its own to offer.
     pub fn locate_on_server(&self, text: &str) -> Result<Location> {
-        self.require_admin("a LOCAL path on the server")?;
+        self.rights.require(Reach::Files, "a LOCAL path on the server")?;
         outside(&std::path::absolute(local_path(text)?)?)
     }
 }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use skep_analyzer::{Analyzed, Parameter};
 use skep_extension::{Registry, SYSTEM_DATABASE};
 use skep_fs::{FileSystem, Location, ReadLease, Transaction};
-use skep_metastore::Snapshot;
+use skep_metastore::{Rights, Snapshot};
 use skep_model::{HiveType, QueryContext, Quoting, Result, Table, TableName, View, error};
 use skep_syntax::ast::{Expr, ObjectName, Query};
 
@@ -26,6 +26,7 @@ pub(crate) struct Context(Arc<Shared>);
 
 pub(crate) struct Shared {
     pub session: Session,
+    pub rights: Rights,
     pub query: QueryContext,
     pub quoting: Quoting,
     pub parameters: Vec<Parameter>,
@@ -50,13 +51,14 @@ impl std::ops::Deref for Context {
 }
 
 impl Context {
-    pub fn new(
+    pub async fn new(
         session: Session,
         tables: Vec<ObjectName>,
         parameters: Vec<Parameter>,
         monitor: Monitor,
-    ) -> Self {
-        Self(Arc::new(Shared {
+    ) -> Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            rights: session.rights().await?,
             query: session.query_context(),
             quoting: session.quoting(),
             session,
@@ -67,7 +69,7 @@ impl Context {
             read: Mutex::default(),
             names_positions: AtomicBool::new(false),
             has_effects: AtomicBool::new(false),
-        }))
+        })))
     }
 
     pub fn engine(&self) -> &Engine {
@@ -168,6 +170,7 @@ impl Context {
         let (query, tables) = crate::environment::parse_view(view)?;
         let inner = Self(Arc::new(Shared {
             session: self.session.clone(),
+            rights: self.rights.clone(),
             query: QueryContext { database: view.database.clone(), ..self.query.clone() },
             quoting: view.quoting,
             parameters: Vec::new(),

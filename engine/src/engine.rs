@@ -14,6 +14,7 @@ use skep_operators::{ColumnCache, Pool};
 use tokio::runtime::{Handle, Runtime};
 use tokio_util::sync::CancellationToken;
 
+use crate::activity::{Activity, AuditEvent};
 use crate::optimizer::Optimizer;
 use crate::scan::PartitionIndexes;
 use crate::scratch::Scratch;
@@ -41,6 +42,7 @@ struct Shared {
     cache: Arc<ColumnCache>,
     partition_indexes: PartitionIndexes,
     scratch: Scratch,
+    activity: Activity,
     closing: CancellationToken,
     runtime: QueryRuntime,
 }
@@ -100,6 +102,7 @@ impl Engine {
             cache,
             runtime: QueryRuntime::start(config.threads)?,
             partition_indexes: PartitionIndexes::default(),
+            activity: Activity::new(fs.metastore().folder()),
             closing: CancellationToken::new(),
             config,
             fs,
@@ -111,6 +114,11 @@ impl Engine {
     /// The caller has checked who the user is.
     pub fn open_session(&self, options: SessionOptions) -> Session {
         Session::new(self.clone(), options)
+    }
+
+    /// Adds to `sys.audit_log`. The engine does so itself for statements.
+    pub fn audit(&self, event: AuditEvent) {
+        self.0.activity.audit(event);
     }
 
     /// Starts the collection of garbage and the extensions' services, as a server does once.
@@ -188,9 +196,7 @@ impl Engine {
 #[async_trait]
 impl Host for Engine {
     async fn connect(&self, user: &str) -> Result<Arc<dyn Connection>> {
-        let known = self.metastore().snapshot().await?.user(user).await?;
-        let admin = known.is_some_and(|user| user.admin);
-        let options = SessionOptions { user: user.into(), admin, ..SessionOptions::default() };
+        let options = SessionOptions { user: user.into(), protocol: "job", ..<_>::default() };
         Ok(self.open_session(options).connection())
     }
 

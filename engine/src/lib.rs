@@ -19,6 +19,7 @@
 //! use only what this file exports.
 
 mod access;
+mod activity;
 mod codec;
 mod config;
 mod context;
@@ -42,6 +43,7 @@ mod variables;
 mod write;
 
 pub use access::CallerFiles;
+pub use activity::AuditEvent;
 pub use config::Config;
 pub use engine::Engine;
 pub use execution::{Description, Execution, Output, Rows};

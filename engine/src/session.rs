@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,9 +10,9 @@ use chrono::Utc;
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use skep_analyzer::{Macro, Parameter};
 use skep_extension::{Connection, ResultSet, SYSTEM_DATABASE};
-use skep_metastore::Metastore;
+use skep_metastore::{Metastore, Rights};
 use skep_model::{
-    DEFAULT_DATABASE, HiveType, Properties, QueryContext, Quoting, Result, Table, bail,
+    ADMIN, DEFAULT_DATABASE, HiveType, Properties, QueryContext, Quoting, Result, Table, bail,
 };
 
 use crate::execution::{Description, Execution, joined};
@@ -23,8 +24,9 @@ use crate::{CallerFiles, Engine, Monitor, settings, statement, variables};
 #[derive(Clone, Default)]
 pub struct SessionOptions {
     pub user: String,
-    /// Whether the user may reach the server's own files and programs.
-    pub admin: bool,
+    /// How the user came, as `sys.sessions` shows it.
+    pub protocol: &'static str,
+    pub client: Option<SocketAddr>,
     pub quoting: Quoting,
     /// The files that LOCAL means. `None` is the server's own.
     pub files: Option<Arc<dyn CallerFiles>>,
@@ -60,6 +62,8 @@ pub(crate) struct State {
     /// The text of each prepared statement, and how to read it.
     pub prepared: BTreeMap<String, (String, Quoting)>,
     pub resources: Resources,
+    /// Those that SET ROLE chose. `None` is all that the user has.
+    pub roles: Option<Vec<String>>,
     /// Between BEGIN and its end, the number of statements that have been committed.
     pub transaction: Option<usize>,
 }
@@ -217,6 +221,19 @@ impl Session {
         Ok(())
     }
 
+    /// What the user may do, as of now.
+    pub async fn rights(&self) -> Result<Rights> {
+        if self.user() == ADMIN {
+            return Ok(Rights::of_admin());
+        }
+        let chosen = self.state().roles.clone();
+        let snapshot = self.engine().metastore().snapshot().await?;
+        match chosen {
+            Some(roles) => snapshot.rights_in_roles(self.user(), &roles).await,
+            None => snapshot.rights(self.user()).await,
+        }
+    }
+
     /// The names of all databases, in order.
     pub async fn databases(&self) -> Result<Vec<String>> {
         let databases = self.engine().metastore().snapshot().await?.databases().await?;
@@ -224,10 +241,11 @@ impl Session {
         Ok(names.filter(|name| !crate::temporary::is_hidden(name)).collect())
     }
 
-    /// A database's tables and views by name, with this session's temporary ones.
+    /// The tables and views of a database that the user may see, by name, temporary ones too.
     pub async fn tables(&self, database: &str) -> Result<Vec<Arc<Table>>> {
         let snapshot = self.engine().metastore().snapshot().await?;
-        let mut tables = snapshot.tables(database).await?;
+        let (mut tables, rights) = (snapshot.tables(database).await?, self.rights().await?);
+        tables.retain(|table| rights.sees(table));
         if let Some(hidden) = self.temporaries().existing_database(database) {
             for table in snapshot.tables(&hidden).await? {
                 let name = crate::temporary::visible_name(&table.name);
@@ -327,8 +345,8 @@ impl Connection for Session {
         self.query_context()
     }
 
-    fn is_admin(&self) -> bool {
-        self.shared.options.admin
+    async fn rights(&self) -> Result<Rights> {
+        Session::rights(self).await
     }
 
     fn metastore(&self) -> &Metastore {

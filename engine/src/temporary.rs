@@ -74,6 +74,7 @@ impl Temporaries {
             location: Location::in_namespace(&directory).into(),
             managed_location: None,
             owner: user.into(),
+            access: <_>::default(),
             properties: Properties::new(),
         };
         self.databases.lock().insert(database.into());

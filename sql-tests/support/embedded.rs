@@ -26,7 +26,7 @@ impl Embedded {
 
     pub fn admin(&self) -> Session {
         let user = "admin".into();
-        self.engine.open_session(SessionOptions { user, admin: true, ..SessionOptions::default() })
+        self.engine.open_session(SessionOptions { user, ..SessionOptions::default() })
     }
 
     /// A session without privileges.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
-use skep_metastore::Metastore;
-use skep_model::{Column, QueryContext, Result};
+use skep_metastore::{Metastore, Rights};
+use skep_model::{Column, QueryContext, Reach, Result};
 
 /// A whole result, in memory. A statement that returns no rows has no columns.
 #[derive(Clone, Debug, Default)]
@@ -24,8 +24,13 @@ pub trait Connection: Send + Sync {
     /// The user, the current database and the settings.
     fn context(&self) -> QueryContext;
 
-    /// Whether the user may reach the server's own files, programs and network.
-    fn is_admin(&self) -> bool;
+    /// What the user may do, as of now.
+    async fn rights(&self) -> Result<Rights>;
+
+    /// Refuses `what` unless the user may reach the server's own files, programs or network.
+    async fn require(&self, reach: Reach, what: &str) -> Result<()> {
+        self.rights().await?.require(reach, what)
+    }
 
     /// Where an extension keeps its records.
     fn metastore(&self) -> &Metastore;

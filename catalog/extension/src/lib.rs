@@ -15,4 +15,5 @@ pub use host::{Connection, Host, ResultSet};
 pub use parts::{
     Routes, Service, Statement, StatementParser, StorageHandler, SystemTable, TableFunction,
 };
-pub use registry::{Extension, Registry, SYSTEM_DATABASE};
+pub use registry::{Extension, Registry};
+pub use skep_metastore::SYSTEM_DATABASE;

@@ -9,9 +9,6 @@ use skep_model::{Result, bail, error};
 
 use crate::{Routes, Service, StatementParser, StorageHandler, SystemTable, TableFunction};
 
-/// The database of system tables.
-pub const SYSTEM_DATABASE: &str = "sys";
-
 /// Fill in the parts that it has, and leave the rest to `..Extension::default()`.
 #[derive(Clone, Default)]
 pub struct Extension {

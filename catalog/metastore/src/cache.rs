@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
-use skep_model::{Database, Result, Table, TableName};
+use skep_model::{Database, Principal, Result, Table, TableName};
 
-use crate::{Entry, PartitionValues, Snapshot};
+use crate::{Entry, PartitionValues, Rights, Snapshot};
 
 /// This is how the lists of dropped tables go.
 const UNUSED_LIST_LIFETIME: Duration = Duration::from_secs(3600);
@@ -22,6 +22,7 @@ pub(crate) struct Cache {
     pub partition_lists: Arc<PartitionLists>,
     /// The keys and encoded values of a namespace.
     pub records: Memo<String, Arc<[(String, String)]>>,
+    pub rights: Memo<Principal, Rights>,
     pub trees: Memo<String, Arc<[Entry]>>,
 }
 

@@ -93,12 +93,13 @@ impl Transaction {
         self.check_name_is_free(&table.name).await?;
         // Ids start afresh with each generation, so that a dropped table's is not used again.
         let sql = "INSERT INTO tables \
-            SELECT coalesce(max(id) + 1, $1), $2, $3, $4, 0 FROM tables WHERE id >= $1";
+            SELECT coalesce(max(id) + 1, $1), $2, $3, $4, 0, $5 FROM tables WHERE id >= $1";
         let insert = query(sql)
             .bind(self.generation() << 20)
             .bind(&table.name.database)
             .bind(&table.name.name)
-            .bind(encode_table(table)?);
+            .bind(encode_table(table)?)
+            .bind(&table.location);
         self.execute(insert).await.map(drop)
     }
 
@@ -109,12 +110,14 @@ impl Transaction {
         if *name != table.name {
             self.check_name_is_free(&table.name).await?;
         }
-        let sql = "UPDATE tables SET database_name = $2, name = $3, definition = $4 WHERE id = $1";
+        let sql = "UPDATE tables \
+            SET database_name = $2, name = $3, definition = $4, location = $5 WHERE id = $1";
         let update = query(sql)
             .bind(id)
             .bind(&table.name.database)
             .bind(&table.name.name)
-            .bind(encode_table(table)?);
+            .bind(encode_table(table)?)
+            .bind(&table.location);
         self.execute(update).await.map(drop)
     }
 

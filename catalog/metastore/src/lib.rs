@@ -1,4 +1,4 @@
-//! The transactional metastore: databases, tables, partitions, users, extensions' records and the
+//! The transactional metastore: databases, tables, partitions, users' rights, extensions' records and the
 //! file system's namespace, in one SQLite database that any number of processes share.
 //!
 //! A statement is planned against a [`Snapshot`] and ends in one [`Transaction`]. Every commit
@@ -19,6 +19,9 @@ mod quotas;
 mod recent;
 mod records;
 mod segments;
+mod paths;
+mod rights;
+pub mod scram;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -28,5 +31,8 @@ pub use namespace::{Entry, SNAPSHOTS, StoredFile, Usage, is_in_snapshot, now, sp
 pub use partitions::PartitionValues;
 pub use quotas::Quota;
 pub use segments::{Segment, SegmentRecord, Span, Spans};
+pub use paths::{Extent, PathAccess, Verdict};
+pub use rights::{Rights, SYSTEM_DATABASE};
+pub use scram::Verifier;
 pub use store::{Metastore, ServerLock, Snapshot, Transaction, WAREHOUSE_DIRECTORY};
-pub use users::User;
+pub use users::{Member, Role, SERVER, User};

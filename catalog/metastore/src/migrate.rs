@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use skep_model::{DEFAULT_DATABASE, Database, Result, error};
+use skep_model::{Access, DEFAULT_DATABASE, Database, PUBLIC, PrincipalKind, Result, error};
 use sqlx::SqlitePool;
 
 use crate::WAREHOUSE_DIRECTORY;
@@ -14,6 +14,7 @@ use crate::store::{encode, failure};
 const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0001_warehouse.sql"),
     include_str!("../migrations/0002_partition_changes.sql"),
+    include_str!("../migrations/0003_access.sql"),
 ];
 const FORMAT: i64 = MIGRATIONS.len() as i64;
 const FIRST_OWNER: &str = "admin";
@@ -46,7 +47,8 @@ pub(crate) async fn migrate(pool: &SqlitePool, folder: &Path) -> Result<String> 
             name: DEFAULT_DATABASE.into(),
             comment: Some("Default Hive database".into()),
             location: format!("hdfs://{WAREHOUSE_DIRECTORY}"),
-            owner: "public".into(),
+            owner: PUBLIC.into(),
+            access: Access { owner_kind: PrincipalKind::Role, ..Access::default() },
             properties: <_>::default(),
         })?;
         upgrade(pool, &id, format, &default_database).await.map_err(failure)?;

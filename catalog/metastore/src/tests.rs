@@ -40,7 +40,11 @@ async fn create(store: &Metastore, table: &Table) {
 #[tokio::test]
 async fn only_commits_outlive_the_process() {
     let (folder, store) = open().await;
-    let user = User { name: "ann".into(), verifier: "v".into(), admin: true };
+    let user = User {
+        name: "ann".into(),
+        verifier: Some(crate::Verifier::new("v")),
+        groups: vec!["g".into()],
+    };
     let transaction = store.begin().await.unwrap();
     transaction.create_table(&table("kept")).await.unwrap();
     transaction.put_user(&user).await.unwrap();

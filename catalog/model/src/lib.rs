@@ -2,14 +2,19 @@
 //!
 //! This crate does no I/O and depends on no other part of Skep.
 
+mod access;
 mod context;
 mod declarations;
 mod error;
 mod partition_name;
+pub mod secrets;
 mod table;
 mod type_name;
 mod types;
 
+pub use access::{
+    ADMIN, Access, Grant, PUBLIC, Policy, Principal, PrincipalKind, Privilege, Reach,
+};
 pub use context::{HiveVersion, QueryContext, Quoting};
 pub use declarations::{Constraint, Declarations, Index, Rule, Skew};
 pub use error::{Error, ErrorKind, Position, Result};

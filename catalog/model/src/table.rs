@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
-use crate::{Declarations, HiveType, Quoting};
+use crate::{Access, Declarations, HiveType, Principal, Quoting};
 
 pub const DEFAULT_DATABASE: &str = "default";
 
@@ -23,7 +23,15 @@ pub struct Database {
     /// Where its managed tables go, if not with the others.
     pub managed_location: Option<String>,
     pub owner: String,
+    #[serde(default)]
+    pub access: Access,
     pub properties: Properties,
+}
+
+impl Database {
+    pub fn owner(&self) -> Principal {
+        Principal { kind: self.access.owner_kind, name: self.owner.clone() }
+    }
 }
 
 /// Both parts are lower case.
@@ -129,6 +137,8 @@ pub struct Table {
     /// TBLPROPERTIES. As in Hive, the table's comment is the property `comment`.
     pub properties: Properties,
     pub owner: String,
+    #[serde(default)]
+    pub access: Access,
     /// Seconds since the Unix epoch.
     pub created: i64,
 }
@@ -137,6 +147,10 @@ impl Table {
     /// The columns of `SELECT *`: those in the files, then the partition columns.
     pub fn all_columns(&self) -> impl Iterator<Item = &Column> {
         self.columns.iter().chain(&self.partition_columns)
+    }
+
+    pub fn owner(&self) -> Principal {
+        Principal { kind: self.access.owner_kind, name: self.owner.clone() }
     }
 
     pub fn is_view(&self) -> bool {

@@ -49,6 +49,7 @@ pub(super) async fn create(context: &Context, create: &CreateDatabase) -> Result
         location: location.to_string(),
         managed_location: locate(&create.managed_location)?.map(String::from),
         owner: context.query.user.clone(),
+        access: <_>::default(),
         properties: create.properties.clone(),
     };
     edit.transaction.create_database(&database).await.map_err(|error| error.at(*position))?;

@@ -189,7 +189,7 @@ pub(super) async fn drop(
 
 pub(super) async fn bind(context: &Context, binding: &ast::Binding) -> Result<()> {
     let ast::Binding { class, or_replace, parameters, body } = binding;
-    context.require_admin("binding a class")?;
+    context.rights.require_admin("binding a class")?;
     let (returns, body) = match body {
         BindingBody::Expression(expr) => {
             let body = Body::Expression { text: expr.text.clone(), quoting: context.quoting };
@@ -211,7 +211,7 @@ pub(super) async fn bind(context: &Context, binding: &ast::Binding) -> Result<()
 }
 
 pub(super) async fn unbind(context: &Context, class: &str, if_exists: bool) -> Result<()> {
-    context.require_admin("unbinding a class")?;
+    context.rights.require_admin("unbinding a class")?;
     let edit = Edit::begin(context).await?;
     if !edit.transaction.delete_record(BINDINGS, class).await? && !if_exists {
         bail!(NotFound, "The class {class} is not bound");

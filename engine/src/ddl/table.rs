@@ -2,7 +2,7 @@
 
 use skep_extension::SYSTEM_DATABASE;
 use skep_fs::{Location, Transaction};
-use skep_model::{HiveVersion, Partition, Result, Table, TableKind, TableName, bail, error};
+use skep_model::{HiveVersion, Partition, Reach, Result, Table, TableKind, TableName, bail, error};
 use skep_syntax::ast::{CreateTable, ObjectKind, ObjectName, PartitionSpec};
 
 use super::database::database_directories;
@@ -234,7 +234,7 @@ impl Edit<'_> {
             self.context.monitor.log(format!("{location} is kept, as it holds a database"));
         }
         if deletable.iter().any(Location::is_outside) {
-            self.context.require_admin("deleting a file: location")?;
+            self.context.rights.require(Reach::Files, "deleting a file: location")?;
         }
         Ok(deletable)
     }
@@ -245,7 +245,7 @@ impl Edit<'_> {
             return Ok(());
         }
         if from.is_outside() {
-            self.context.require_admin("moving a file: location")?;
+            self.context.rights.require(Reach::Files, "moving a file: location")?;
         }
         if let Some(existing) = self.transaction.view().status(to).await? {
             if !existing.is_directory() || !self.transaction.view().list(to).await?.is_empty() {

@@ -65,7 +65,7 @@ pub(crate) async fn run(
     let mut attempt = 1;
     loop {
         let (tables, parameters) = (parsed.tables.clone(), parameters.clone());
-        let context = Context::new(session.clone(), tables, parameters, monitor.clone());
+        let context = Context::new(session.clone(), tables, parameters, monitor.clone()).await?;
         context.note_text(&text);
         monitor.log(format!("Executing {}", command(&parsed.statement)));
         match dispatch(&context, &parsed.statement).await {
@@ -196,7 +196,7 @@ pub(crate) async fn describe(
     }
     types.resize(types.len().max(parameter_count), None);
     let parameters = types.into_iter().map(|ty| Parameter { ty, text: None }).collect();
-    let context = Context::new(session, tables, parameters, Monitor::default());
+    let context = Context::new(session, tables, parameters, Monitor::default()).await?;
     context.note_text(&text);
     let needs_tables = matches!(statement, Statement::Query(_)) || parameter_count > 0;
     let environment = match needs_tables {

@@ -37,7 +37,7 @@ pub(super) async fn run(context: &Context, statement: &Statement) -> Result<Vec<
             return transform::change_resources(context, *action, *kind, paths).await;
         }
         Statement::Dfs(arguments) => {
-            context.require_admin("dfs in a statement")?;
+            context.rights.require_admin("dfs in a statement")?;
             let user = &context.query.user;
             return skep_fs::dfs::run_statement(context.fs(), user, arguments).await;
         }

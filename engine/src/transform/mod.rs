@@ -21,7 +21,7 @@ use datafusion::physical_plan::{
     Partitioning, PlanProperties,
 };
 use skep_analyzer::Transform;
-use skep_model::{Result, error};
+use skep_model::{Reach, Result, error};
 
 use crate::context::Context;
 use process::Program;
@@ -30,14 +30,14 @@ pub(crate) use resources::{Resources, change_resources};
 
 /// Refuses a plan that runs a program, even within a view, unless the user may.
 pub(crate) fn authorize(context: &Context, plan: &LogicalPlan) -> Result<()> {
-    if !context.session.options().admin {
+    if let Err(refusal) = context.rights.require(Reach::Programs, "TRANSFORM") {
         let mut runs_a_program = false;
         skep_planner::each_node(plan, |node| {
             runs_a_program |=
                 matches!(node, LogicalPlan::Extension(e) if e.node.as_any().is::<Transform>());
         })?;
         if runs_a_program {
-            context.require_admin("TRANSFORM")?;
+            return Err(refusal);
         }
     }
     Ok(())

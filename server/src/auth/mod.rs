@@ -1,13 +1,13 @@
 //! Who a client is.
 
-pub mod scram;
-
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
 use rand::distr::{Alphanumeric, SampleString};
 use skep_engine::SessionOptions;
 use skep_metastore::Metastore;
+pub use skep_metastore::scram;
+pub use skep_model::ADMIN;
 use skep_model::{Error, Result, bail, error};
 use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
@@ -15,9 +15,7 @@ use tokio::sync::Semaphore;
 use crate::{AuthMode, data_folder};
 use scram::{Key, Verifier, hmac};
 
-pub const ADMIN: &str = "admin";
 const ANONYMOUS: &str = "anonymous";
-const MAX_NAME_BYTES: usize = 256;
 
 /// One who has logged in.
 #[derive(Clone, Debug)]
@@ -28,7 +26,7 @@ pub struct User {
 
 impl User {
     pub fn session_options(&self) -> SessionOptions {
-        SessionOptions { user: self.name.clone(), admin: self.admin, ..SessionOptions::default() }
+        SessionOptions { user: self.name.clone(), ..SessionOptions::default() }
     }
 }
 
@@ -52,14 +50,10 @@ impl Authenticator {
     /// Who `name` would be, and what their password must match. Proves nothing by itself.
     pub async fn look_up(&self, name: &str) -> Result<(User, Verifier)> {
         let name = if name.is_empty() { ANONYMOUS } else { name };
-        // A user's name becomes a folder's: /user/NAME.
-        let is_plain = !name.contains(|c: char| c == '/' || c.is_control()) && name != "..";
-        if name.len() > MAX_NAME_BYTES || !is_plain {
-            bail!(Authentication, "The user name is too long, or cannot be a folder's name");
-        }
-        let stored = self.metastore.snapshot().await?.user(name).await?;
-        let user = User { name: name.into(), admin: stored.as_ref().is_some_and(|u| u.admin) };
-        let verifier = stored.and_then(|stored| Verifier::parse(&stored.verifier));
+        skep_metastore::User::check_name(name).map_err(|e| error!(Authentication, "{e}"))?;
+        let snapshot = self.metastore.snapshot().await?;
+        let user = User { name: name.into(), admin: snapshot.rights(name).await?.is_admin() };
+        let verifier = snapshot.user(name).await?.and_then(|stored| stored.verifier);
         let stand_in = || Verifier::unmatchable(hmac(&self.secret, name.as_bytes()));
         Ok((user, verifier.unwrap_or_else(stand_in)))
     }
@@ -93,7 +87,7 @@ pub fn refusal(user: &User) -> Error {
 /// Creates `admin` if the warehouse has none, or changes its password to the one that is given.
 pub async fn ensure_admin(metastore: &Metastore, given: Option<&str>) -> Result<()> {
     let stored = metastore.snapshot().await?.user(ADMIN).await?;
-    let verifier = stored.and_then(|stored| Verifier::parse(&stored.verifier));
+    let verifier = stored.and_then(|stored| stored.verifier);
     let password = match (given, verifier) {
         (Some(""), _) => bail!(Invalid, "SKEP_ADMIN_PASSWORD is empty"),
         (None, Some(_)) => return Ok(()),
@@ -103,10 +97,10 @@ pub async fn ensure_admin(metastore: &Metastore, given: Option<&str>) -> Result<
     };
     // The file comes first: a crash must not leave a password that nobody knows.
     data_folder::save_admin_password(metastore.folder(), &password)?;
-    let verifier = Verifier::new(&password).to_string();
+    let verifier = Some(Verifier::new(&password));
     let transaction = metastore.begin().await?;
     transaction
-        .put_user(&skep_metastore::User { name: ADMIN.into(), verifier, admin: true })
+        .put_user(&skep_metastore::User { name: ADMIN.into(), verifier, groups: Vec::new() })
         .await?;
     transaction.commit().await?;
     let file = data_folder::admin_password_path(metastore.folder());

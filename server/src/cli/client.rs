@@ -29,8 +29,7 @@ impl Client {
                 let variables = std::env::vars_os();
                 let session = engine.open_session(SessionOptions {
                     user,
-                    // Whoever can open the data folder can already do anything to it.
-                    admin: true,
+                    protocol: "local",
                     files: Some(Arc::new(LocalFiles::new(Some(engine.metastore().folder())))),
                     ..SessionOptions::default()
                 });

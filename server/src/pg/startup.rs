@@ -56,7 +56,8 @@ pub async fn start(
     wire.socket.peer.admit()?;
     wire.put(Authentication::Ok)?;
 
-    let options = SessionOptions { quoting: Quoting::Standard, ..user.session_options() };
+    let options =
+        SessionOptions { protocol: "pg", quoting: Quoting::Standard, ..user.session_options() };
     let session = service.engine.open_session(options);
     // BI tools write GROUP BY 1.
     session.set("hive.groupby.position.alias", "true")?;
@@ -109,7 +110,9 @@ async fn log_in(wire: &mut Wire, authenticator: &Authenticator, name: &str) -> R
     let (mechanism, message) = (fields.name()?, fields.value()?.unwrap_or_default());
     let exchange = (str::from_utf8(message).ok())
         .filter(|_| mechanism == scram::MECHANISM)
-        .and_then(|message| Exchange::start(verifier, message, &scram::nonce()))
+        .and_then(|message| {
+            Exchange::start(verifier, message, &pgwire::api::auth::sasl::scram::random_nonce())
+        })
         .ok_or_else(|| malformed("not a SCRAM-SHA-256 login without channel binding"))?;
     let last =
         ask(wire, Authentication::SASLContinue(exchange.server_first.clone().into())).await?;

@@ -5,13 +5,12 @@ use std::fmt;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use hmac::{Hmac, KeyInit, Mac};
-use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, gen_salted_password};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-pub use pgwire::api::auth::sasl::scram::random_nonce as nonce;
-
 pub const MECHANISM: &str = "SCRAM-SHA-256";
+/// PostgreSQL's default, which its clients all accept.
+const ITERATIONS: u32 = 4096;
 
 pub type Key = [u8; 32];
 
@@ -23,7 +22,7 @@ pub fn hmac(key: &[u8], message: &[u8]) -> Key {
 /// Checks a password, and is of no use for logging in. Prints as PostgreSQL stores it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verifier {
-    iterations: usize,
+    iterations: u32,
     salt: Vec<u8>,
     stored_key: Key,
     server_key: Key,
@@ -31,21 +30,24 @@ pub struct Verifier {
 
 impl Verifier {
     pub fn new(password: &str) -> Self {
-        Self::derive(password, &rand::random::<[u8; 16]>(), SCRAM_ITERATIONS)
+        Self::derive(password, &rand::random::<[u8; 16]>(), ITERATIONS)
     }
 
     /// Stands in for an unknown user, so that a failed login does not tell who exists.
     pub fn unmatchable(seed: Key) -> Self {
         Self {
-            iterations: SCRAM_ITERATIONS,
+            iterations: ITERATIONS,
             salt: seed[..16].to_vec(),
             stored_key: rand::random(),
             server_key: rand::random(),
         }
     }
 
-    fn derive(password: &str, salt: &[u8], iterations: usize) -> Self {
-        let salted = gen_salted_password(password, salt, iterations);
+    fn derive(password: &str, salt: &[u8], iterations: u32) -> Self {
+        // As PostgreSQL's clients do, a password that SASLprep refuses is taken as it is.
+        let password = stringprep::saslprep(password).unwrap_or(password.into());
+        let mut salted = Key::default();
+        pbkdf2::pbkdf2_hmac::<Sha256>(password.as_bytes(), salt, iterations, &mut salted);
         Self {
             iterations,
             salt: salt.to_vec(),
