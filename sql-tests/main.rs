@@ -1,5 +1,7 @@
 //! Tests that drive the `skep` binary from outside. See README.md in this folder.
 
+mod access;
+mod activity;
 mod bad_input;
 mod clients;
 mod dfs_command;

@@ -17,6 +17,7 @@ async fn the_servers_files_and_programs_need_an_administrator() {
     let folder = folder.display();
     let (mut admin, mut guest) = (warehouse.admin(), warehouse.guest());
     admin.text("CREATE VIEW piped AS SELECT TRANSFORM (1) USING 'cat' AS (n)").await;
+    admin.text("GRANT SELECT ON piped TO USER guest").await;
     guest.text("CREATE TABLE t (s string) PARTITIONED BY (p int)").await;
 
     for sql in [
@@ -43,6 +44,7 @@ async fn the_servers_files_and_programs_need_an_administrator() {
     admin
         .text(&format!("CREATE EXTERNAL TABLE shared (s string) LOCATION 'file://{folder}'"))
         .await;
+    admin.text("GRANT SELECT ON shared TO USER guest").await;
     assert_eq!(guest.text("SELECT * FROM shared").await, "hidden");
 }
 

@@ -20,13 +20,14 @@ pub trait CallerFiles: Send + Sync {
 }
 
 impl Context {
-    /// Reads a path or URI that the user wrote, and checks that they may name it.
+    /// Reads a path or URI that the user wrote. Check their right to it before it is touched.
     pub fn locate(&self, text: &str) -> Result<Location> {
-        let location = self.fs().locate(text, &self.query.user)?;
-        if location.is_outside() {
-            self.rights.require(Reach::Files, "a file: location")?;
-        }
-        Ok(location)
+        self.fs().locate(text, &self.query.user)
+    }
+
+    /// Whether LOCAL means the caller's own files, as it does for `skep sql` alone.
+    pub fn has_caller_files(&self) -> bool {
+        self.session.options().files.is_some()
     }
 
     /// What a LOCAL path means, to read from.

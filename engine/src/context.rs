@@ -10,15 +10,17 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use parking_lot::Mutex;
-use skep_analyzer::{Analyzed, Parameter};
+use skep_analyzer::{Analyzed, Barrier, Parameter};
 use skep_extension::{Registry, SYSTEM_DATABASE};
 use skep_fs::{FileSystem, Location, ReadLease, Transaction};
 use skep_metastore::{Rights, Snapshot};
-use skep_model::{HiveType, QueryContext, Quoting, Result, Table, TableName, View, error};
+use skep_model::{
+    HiveType, Principal, QueryContext, Quoting, Result, Table, TableName, View, error,
+};
 use skep_syntax::ast::{Expr, ObjectName, Query};
 
 use crate::environment::Environment;
-use crate::{Engine, Monitor, Session, scan, settings, system, temporary, transform};
+use crate::{Engine, Monitor, Session, activity, scan, settings, system, temporary};
 
 /// Clones are the same statement.
 #[derive(Clone)]
@@ -57,9 +59,11 @@ impl Context {
         parameters: Vec<Parameter>,
         monitor: Monitor,
     ) -> Result<Self> {
+        let rights = session.rights().await?;
+        let groups = rights.groups().into_iter().map(str::to_owned).collect();
         Ok(Self(Arc::new(Shared {
-            rights: session.rights().await?,
-            query: session.query_context(),
+            rights,
+            query: QueryContext { groups, ..session.query_context() },
             quoting: session.quoting(),
             session,
             parameters,
@@ -135,11 +139,25 @@ impl Context {
         snapshot: &Snapshot,
         name: &TableName,
     ) -> Result<Option<Arc<Table>>> {
+        if let Some(hidden) = self.session.temporaries().existing_database(&name.database)
+            && let Some(table) = snapshot.table(&TableName::new(hidden, &name.name)).await?
+        {
+            return Ok(Some(table));
+        }
+        self.find_lasting_table(snapshot, name).await
+    }
+
+    /// As [`Self::find_table`], whatever temporary tables the session has.
+    pub async fn find_lasting_table(
+        &self,
+        snapshot: &Snapshot,
+        name: &TableName,
+    ) -> Result<Option<Arc<Table>>> {
         if temporary::is_hidden(&name.database) {
             return Ok(None);
         }
-        if let Some(hidden) = self.session.temporaries().existing_database(&name.database)
-            && let Some(table) = snapshot.table(&TableName::new(hidden, &name.name)).await?
+        if name.database == SYSTEM_DATABASE
+            && let Some(table) = activity::tables::definition(&name.name)
         {
             return Ok(Some(table));
         }
@@ -152,11 +170,16 @@ impl Context {
         Ok(Some(crate::scan::with_current_columns(self, table).await))
     }
 
-    /// As [`Self::find_table`], for a name in the statement that must exist.
+    /// As [`Self::find_table`], for a name in the statement that must exist, and on which the user
+    /// must have some right.
     pub async fn table(&self, snapshot: &Snapshot, name: &ObjectName) -> Result<Arc<Table>> {
         let resolved = name.resolve(&self.query.database);
         let table = self.find_table(snapshot, &resolved).await?;
-        table.ok_or_else(|| error!(UnknownTable, "Table not found '{resolved}'").at(name.position))
+        let missing = || error!(UnknownTable, "Table not found '{resolved}'").at(name.position);
+        let table = table.ok_or_else(missing)?;
+        self.note_object(&resolved);
+        self.require_visible(&table).map_err(|error| error.at(name.position))?;
+        Ok(table)
     }
 
     /// Analyzes a query that is part of this statement.
@@ -165,8 +188,9 @@ impl Context {
         environment.analyzer().query(query)
     }
 
-    /// Analyzes a stored query, with the quoting and the database that it was made with.
-    pub async fn analyze_view(&self, view: &View) -> Result<Analyzed> {
+    /// Analyzes a stored query, with the quoting and the database that it was made with, and the
+    /// rights of its owner.
+    pub async fn analyze_view(&self, view: &View, owner: Principal) -> Result<Analyzed> {
         let (query, tables) = crate::environment::parse_view(view)?;
         let inner = Self(Arc::new(Shared {
             session: self.session.clone(),
@@ -182,7 +206,9 @@ impl Context {
             has_effects: AtomicBool::new(false),
         }));
         inner.note_text(&view.text);
-        let analyzed = inner.analyze(&query).await?;
+        let (snapshot, is_own) = (inner.snapshot().await?, owner == *self.rights.principal());
+        let environment = Environment::fetch_for(&inner, &snapshot, Some(&owner), is_own).await?;
+        let analyzed = environment.analyzer().stored_query(&query, owner)?;
         self.leases.lock().append(&mut inner.leases.lock());
         Ok(analyzed)
     }
@@ -192,23 +218,38 @@ impl Context {
         Environment::empty(self).analyzer().constant(expr, ty)
     }
 
-    /// Authorizes and optimizes a plan.
+    /// Optimizes a plan.
     pub async fn plan(&self, plan: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self.planned(plan).await?.plan)
     }
 
     /// As [`Self::plan`], with the estimates.
     pub async fn planned(&self, plan: LogicalPlan) -> Result<skep_planner::Planned> {
-        transform::authorize(self, &plan)?;
+        let counts_are_secret = self.hides_rows(&plan)?;
         scan::load_statistics(&plan).await?;
         let planned = self.engine().optimizer().plan(plan, self).await?;
-        self.monitor.watch(&planned.plan);
+        if !counts_are_secret {
+            self.monitor.watch(&planned.plan);
+        }
         Ok(planned)
+    }
+
+    /// Whether some of a plan's operators handle rows that the user may not see.
+    pub fn hides_rows(&self, plan: &LogicalPlan) -> Result<bool> {
+        let mut hides = false;
+        if !self.rights.is_admin() {
+            skep_planner::each_node(plan, |node| {
+                hides |=
+                    matches!(node, LogicalPlan::Extension(e) if e.node.as_any().is::<Barrier>());
+            })?;
+        }
+        Ok(hides)
     }
 
     /// What a plan's operators run with. It keeps the statement's files readable.
     pub fn task_context(&self) -> Arc<TaskContext> {
-        self.engine().optimizer().task_context(Arc::new(self.clone()))
+        let environment = self.session.queue().environment.clone();
+        self.engine().optimizer().task_context(Arc::new(self.clone()), environment)
     }
 
     /// Runs a plan. Keep this context for as long as the stream is read.

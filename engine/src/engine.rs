@@ -8,22 +8,20 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use skep_extension::{Connection, Extension, Host, Registry};
 use skep_formats::FooterCache;
 use skep_fs::{FileSystem, STORE_URL};
-use skep_metastore::Metastore;
+use skep_metastore::{Metastore, Rights};
 use skep_model::Result;
 use skep_operators::{ColumnCache, Pool};
-use tokio::runtime::{Handle, Runtime};
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use crate::activity::{Activity, AuditEvent};
+use crate::activity::{Activity, AuditEvent, QueryRecord};
 use crate::optimizer::Optimizer;
+use crate::queues::Queues;
+use crate::runtime::QueryRuntime;
 use crate::scan::PartitionIndexes;
 use crate::scratch::Scratch;
 use crate::{Config, Session, SessionOptions, settings, temporary};
 
-/// Plans and expressions are trees that DataFusion and Rust's own `Drop` walk by recursion. Only
-/// the pages that are touched take memory.
-const STACK_BYTES: usize = 256 << 20;
-const BLOCKING_THREADS: usize = 128;
 /// The share of memory that holds Parquet and ORC footers.
 const FOOTER_SHARE: usize = 32;
 /// The share that decoded columns may have while queries do not need it.
@@ -42,36 +40,10 @@ struct Shared {
     cache: Arc<ColumnCache>,
     partition_indexes: PartitionIndexes,
     scratch: Scratch,
-    activity: Activity,
+    activity: Arc<Activity>,
+    queues: Queues,
     closing: CancellationToken,
     runtime: QueryRuntime,
-}
-
-/// The last handle on an engine may be dropped inside a task, where a runtime cannot wait.
-struct QueryRuntime {
-    runtime: Option<Runtime>,
-    handle: Handle,
-}
-
-impl Drop for QueryRuntime {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
-    }
-}
-
-impl QueryRuntime {
-    fn start(threads: usize) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(threads)
-            .max_blocking_threads(BLOCKING_THREADS)
-            .thread_name("skep-query")
-            .thread_stack_size(STACK_BYTES)
-            .enable_all()
-            .build()?;
-        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
-    }
 }
 
 impl Engine {
@@ -89,14 +61,16 @@ impl Engine {
 
         let footer_bytes = config.memory / FOOTER_SHARE;
         let cache = Arc::new(ColumnCache::new(config.memory / CACHE_SHARE));
+        let pool = Arc::new(Pool::new(config.memory - footer_bytes, cache.clone()));
         let environment = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(Pool::new(config.memory - footer_bytes, cache.clone())))
+            .with_memory_pool(pool.clone())
             .with_temp_file_path(scratch.folder())
             .with_max_temp_directory_size(u64::MAX)
             .build_arc()?;
         let store_url = ObjectStoreUrl::parse(STORE_URL)?;
         environment.register_object_store(store_url.as_ref(), fs.object_store());
         Ok(Self(Arc::new(Shared {
+            queues: Queues::new(config.threads, pool, environment.clone()),
             optimizer: Optimizer::new(environment, config.threads, &extensions),
             footers: FooterCache::new(footer_bytes),
             cache,
@@ -119,6 +93,11 @@ impl Engine {
     /// Adds to `sys.audit_log`. The engine does so itself for statements.
     pub fn audit(&self, event: AuditEvent) {
         self.0.activity.audit(event);
+    }
+
+    /// The running statements that a user may see, after the last that have ended.
+    pub fn queries(&self, rights: &Rights) -> Vec<QueryRecord> {
+        self.0.activity.queries(rights)
     }
 
     /// Starts the collection of garbage and the extensions' services, as a server does once.
@@ -166,6 +145,14 @@ impl Engine {
 
     pub(crate) fn extensions(&self) -> &Registry {
         &self.0.extensions
+    }
+
+    pub(crate) fn activity(&self) -> &Arc<Activity> {
+        &self.0.activity
+    }
+
+    pub(crate) fn queues(&self) -> &Queues {
+        &self.0.queues
     }
 
     pub(crate) fn optimizer(&self) -> &Optimizer {

@@ -1,26 +1,29 @@
 //! Fetching all that a statement's names refer to, so that the analyzer needs no I/O.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
-use skep_analyzer::{Analyzer, Constraints, Macro, Relation};
+use skep_analyzer::{Allowance, Analyzer, Constraints, Macro, Relation};
 use skep_extension::SYSTEM_DATABASE;
 use skep_fs::Snapshot;
-use skep_model::{Error, Result, Table, TableKind, TableName, View, bail};
+use skep_model::{Error, Principal, Result, Table, TableKind, TableName, View, bail};
 use skep_syntax::ast::{ObjectName, Query, SampleSize, Statement};
 
+use crate::authorize::Readers;
 use crate::context::Context;
 use crate::ddl::Functions;
 use crate::scan::FileTable;
 use crate::write::SharedRows;
-use crate::{ddl, system};
+use crate::{activity, ddl, system};
 
 pub(crate) struct Environment {
     context: Context,
-    relations: HashMap<TableName, Option<Relation>>,
+    /// By name, and by whether a temporary table could have it.
+    relations: HashMap<(TableName, bool), Relation>,
+    readers: Readers,
     functions: Functions,
     /// `None` unless the statement will call [`Self::fill_shared`].
     shared: Option<OnceLock<Arc<SharedRows>>>,
@@ -32,6 +35,7 @@ impl Environment {
         Self {
             context: context.clone(),
             relations: HashMap::new(),
+            readers: Readers::new(context.rights.clone()),
             functions: Functions::default(),
             shared: None,
         }
@@ -41,36 +45,62 @@ impl Environment {
         Self::fetch_from(context, &context.snapshot().await?).await
     }
 
-    /// Fetches the statement's tables, and those of its views.
     pub async fn fetch_from(context: &Context, snapshot: &Snapshot) -> Result<Self> {
-        let (mut relations, mut stored) = (HashMap::new(), Vec::new());
-        let mut wanted: Vec<_> =
-            context.tables.iter().map(|name| name.resolve(&context.query.database)).collect();
-        while let Some(name) = wanted.pop() {
-            if relations.contains_key(&name) {
+        Self::fetch_for(context, snapshot, None, true).await
+    }
+
+    /// Fetches the statement's tables, and those of its views and policies. `owner` is that of a
+    /// stored query, and `in_session` is as the analyzer will ask for the statement's own tables.
+    pub async fn fetch_for(
+        context: &Context,
+        snapshot: &Snapshot,
+        owner: Option<&Principal>,
+        in_session: bool,
+    ) -> Result<Self> {
+        let (mut this, mut stored) = (Self::empty(context), Vec::new());
+        if let Some(owner) = owner {
+            this.readers.add(snapshot, owner.clone()).await?;
+        }
+        let named = context.tables.iter().map(|name| name.resolve(&context.query.database));
+        let mut wanted: Vec<_> = named.map(|name| (name, in_session)).collect();
+        let mut seen = HashSet::new();
+        while let Some((name, in_session)) = wanted.pop() {
+            if !seen.insert((name.clone(), in_session)) {
                 continue;
             }
-            let Some(table) = context.find_table(snapshot, &name).await? else {
-                relations.insert(name, None);
-                continue;
+            let key = this.key(&name, in_session);
+            let found = match key.1 {
+                true => context.find_table(snapshot, &name).await?,
+                false => context.find_lasting_table(snapshot, &name).await?,
             };
+            let Some(table) = found else { continue };
+            context.note_object(&name);
+            for policy in &table.access.policies {
+                let tables = this.readers.add_policy(snapshot, &table, policy).await?;
+                wanted.extend(tables.into_iter().map(|name| (name, false)));
+            }
             let TableKind::View(view) = &table.kind else {
-                relations.insert(name.clone(), None);
-                stored.push((name, table));
+                stored.push((key, table));
                 continue;
             };
             let (query, tables) = parse_view(view)
                 .map_err(|e| Error { position: None, ..e }.context(format!("in view {name}")))?;
             context.note_text(&view.text);
-            wanted.extend(tables.iter().map(|name| name.resolve(&view.database)));
-            relations.insert(name, Some(Relation::View { table, query: Arc::new(query) }));
+            this.readers.add(snapshot, table.owner()).await?;
+            let in_session = in_session && table.owner() == *context.rights.principal();
+            wanted.extend(tables.iter().map(|name| (name.resolve(&view.database), in_session)));
+            this.relations.insert(key, Relation::View { table, query: Arc::new(query) });
         }
-        for (name, table) in stored {
+        for (key, table) in stored {
             let provider = provider(context, snapshot, &table).await?;
-            relations.insert(name, Some(Relation::Table { table, provider }));
+            this.relations.insert(key, Relation::Table { table, provider });
         }
-        let functions = Functions::fetch(context, snapshot).await?;
-        Ok(Self { context: context.clone(), relations, functions, shared: None })
+        Ok(Self { functions: Functions::fetch(context, snapshot).await?, ..this })
+    }
+
+    fn key(&self, name: &TableName, in_session: bool) -> (TableName, bool) {
+        let temporaries = self.context.session.temporaries();
+        (name.clone(), in_session && temporaries.existing_database(&name.database).is_some())
     }
 
     /// Lets the analyzer have a source's rows kept.
@@ -100,6 +130,11 @@ async fn provider(
         let handler = context.extensions().storage_handler(class)?;
         return handler.scan(table, context.session.connection()).await;
     }
+    if table.name.database == SYSTEM_DATABASE
+        && activity::tables::definition(&table.name.name).is_some()
+    {
+        return activity::tables::provider(context, snapshot, table).await;
+    }
     match context.extensions().system_table(&table.name.name) {
         Some(rows) if table.name.database == SYSTEM_DATABASE => {
             system::provider(context, rows.as_ref()).await
@@ -118,8 +153,20 @@ pub(crate) fn parse_view(view: &View) -> Result<(Query, Vec<ObjectName>)> {
 }
 
 impl skep_analyzer::Environment for Environment {
-    fn relation(&self, name: &TableName) -> Option<Relation> {
-        self.relations.get(name)?.clone()
+    fn relation(&self, name: &TableName, in_session: bool) -> Option<Relation> {
+        self.relations.get(&self.key(name, in_session)).cloned()
+    }
+
+    fn allowance(&self, readers: &[Principal], table: &Table) -> Result<Allowance> {
+        self.readers.allowance(readers, table)
+    }
+
+    fn allowance_to_change(&self, table: &Table) -> Result<Allowance> {
+        Ok(self.readers.allowance_to_change(table))
+    }
+
+    fn allow_programs(&self, readers: &[Principal]) -> Result<()> {
+        self.readers.allow_programs(readers)
     }
 
     fn sample(
@@ -139,11 +186,16 @@ impl skep_analyzer::Environment for Environment {
         function.map(|f| f.call(arguments, self.context.session.connection())).transpose()
     }
 
-    fn sql_macro(&self, name: &str, database: &str) -> Result<Option<Arc<Macro>>> {
+    fn sql_macro(
+        &self,
+        name: &str,
+        database: &str,
+        in_session: bool,
+    ) -> Result<Option<Arc<Macro>>> {
         let defined = self.context.session.state().macros.get(name).cloned();
-        match defined {
-            Some(_) => Ok(defined),
-            None => self.functions.definition(&self.context, name, database),
+        match defined.filter(|_| in_session) {
+            None => self.functions.definition(&self.context, name, database, in_session),
+            defined => Ok(defined),
         }
     }
 

@@ -18,6 +18,7 @@ use tokio::task::{JoinError, JoinHandle};
 use tokio_util::sync::DropGuard;
 
 use crate::Monitor;
+use crate::activity::Tracked;
 
 /// How far a query runs ahead of its client.
 const BATCHES_AHEAD: usize = 2;
@@ -98,16 +99,19 @@ impl Answer {
 impl Execution {
     pub(crate) fn spawn(
         runtime: &Handle,
-        monitor: Monitor,
+        mut tracked: Tracked,
         timeout: Option<Duration>,
         statement: impl Future<Output = Result<Answer>> + Send + 'static,
     ) -> Self {
         let (send_output, output) = oneshot::channel();
         let (send_batch, batches) = mpsc::channel(BATCHES_AHEAD);
-        let watched = monitor.clone();
+        let monitor = tracked.monitor.clone();
         let task = runtime.spawn(async move {
-            let _finished = watched.finish_on_drop();
-            watched.unless_stopped(timeout, produce(statement, send_output, send_batch)).await
+            let work = produce(&tracked.monitor, statement, send_output, send_batch);
+            let result = tracked.monitor.unless_stopped(timeout, work).await;
+            tracked.failure = result.as_ref().err().cloned();
+            drop(tracked);
+            result
         });
         let cancel = monitor.cancel_on_drop();
         let output = async move {
@@ -115,7 +119,10 @@ impl Execution {
                 joined(task.await)?;
                 return Err(error!(Internal, "the statement ended without a result"));
             };
-            if !output.columns.is_empty() {
+            if output.columns.is_empty() {
+                // So that the next statement finds this one in the history.
+                _ = task.await;
+            } else {
                 output.rows = Some(Rows { batches, task: Some(task), _cancel: cancel });
             }
             Ok(output)
@@ -140,17 +147,20 @@ impl Execution {
 }
 
 async fn produce(
+    monitor: &Monitor,
     statement: impl Future<Output = Result<Answer>>,
     send_output: oneshot::Sender<Output>,
     send_batch: mpsc::Sender<RecordBatch>,
 ) -> Result<()> {
     let Answer { command, columns, qualifiers, batches, rows_written } = statement.await?;
+    monitor.record().row_count = rows_written.unwrap_or(0);
     let batches = batches.unwrap_or_else(|| futures::stream::empty().boxed());
     let mut batches = pin!(batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)));
     let mut next = batches.try_next().await?;
     _ = send_output.send(Output { command, columns, qualifiers, rows: None, rows_written });
     while let Some(batch) = next {
-        if send_batch.send(batch).await.is_err() {
+        monitor.record().row_count += batch.num_rows() as u64;
+        if monitor.wait_for_client(send_batch.send(batch)).await.is_err() {
             break;
         }
         next = batches.try_next().await?;

@@ -1,15 +1,16 @@
 //! Sessions, and the one path that every statement takes.
 //!
 //! ```text
-//! front end -> Session -> substitute variables -> parse -> fetch tables from one snapshot
-//!           -> analyze -> authorize -> optimize -> run -> commit -> Arrow batches
+//! front end -> Session -> substitute variables -> parse -> queue -> fetch tables from one snapshot
+//!           -> analyze and authorize -> optimize -> run -> commit -> Arrow batches
 //! ```
 //!
-//! **Threads.** Everything after [`Session::execute`] happens on the engine's own runtime, so a
+//! **Threads.** Everything after [`Session::execute`] happens on the threads of a queue, so a
 //! busy query never delays a front end's sockets. A statement is one task there: cancelling it or
 //! dropping its result ends the task, and a panic fails that statement alone.
 //!
-//! **Memory.** All statements share one pool. Operators that can spill do so inside the data
+//! **Memory.** All statements share one pool, of which a queue may have a part.
+//! Operators that can spill do so inside the data
 //! folder. Results stream, and a query pauses while its client is not reading.
 //!
 //! **Writes.** Rows go into new files that nothing refers to; one metastore transaction then puts
@@ -20,9 +21,11 @@
 
 mod access;
 mod activity;
+mod authorize;
 mod codec;
 mod config;
 mod context;
+mod control;
 mod ddl;
 mod engine;
 mod environment;
@@ -30,6 +33,8 @@ mod execution;
 mod monitor;
 mod optimizer;
 mod partitions;
+mod queues;
+mod runtime;
 mod scan;
 mod scratch;
 mod session;
@@ -43,7 +48,7 @@ mod variables;
 mod write;
 
 pub use access::CallerFiles;
-pub use activity::AuditEvent;
+pub use activity::{AuditEvent, QueryRecord, QueryState};
 pub use config::Config;
 pub use engine::Engine;
 pub use execution::{Description, Execution, Output, Rows};

@@ -1,18 +1,23 @@
-//! Cancelling a statement, and watching its log and progress.
+//! Cancelling a statement, and watching its state, log and progress.
 
 use std::future::Future;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_plan::ExecutionPlan;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use skep_model::{Result, error};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::activity::{self, QueryRecord, QueryState};
+use crate::queues::{Queue, Slot};
+
+/// A statement whose client takes longer than this over a batch lends its slot to another.
+const PATIENCE: Duration = Duration::from_secs(1);
 /// Later lines are dropped.
 const MAX_LOG_LINES: usize = 10_000;
 
@@ -23,6 +28,9 @@ pub struct Monitor(Arc<State>);
 #[derive(Default)]
 struct State {
     cancel: CancellationToken,
+    killed_by: OnceLock<String>,
+    record: Mutex<QueryRecord>,
+    slot: Mutex<Option<Slot>>,
     committing: AtomicBool,
     finished: AtomicBool,
     log: Mutex<Vec<String>>,
@@ -45,6 +53,64 @@ struct Scan {
 }
 
 impl Monitor {
+    pub(crate) fn of(record: QueryRecord) -> Self {
+        Self(Arc::new(State { record: record.into(), ..State::default() }))
+    }
+
+    /// As KILL QUERY takes it.
+    pub fn id(&self) -> String {
+        self.record().query_id.clone()
+    }
+
+    /// The statement as it is now.
+    pub fn report(&self) -> QueryRecord {
+        let (record, progress) = (self.record().clone(), self.progress().fraction);
+        match record.state {
+            QueryState::Queued | QueryState::Running => {
+                let elapsed_ms = activity::now() - record.start_time;
+                let is_queued = record.state == QueryState::Queued;
+                let queued_ms = if is_queued { elapsed_ms } else { record.queued_ms };
+                QueryRecord { elapsed_ms, queued_ms, progress, ..record }
+            }
+            _ => record,
+        }
+    }
+
+    pub(crate) fn record(&self) -> MutexGuard<'_, QueryRecord> {
+        self.0.record.lock()
+    }
+
+    /// Waits for a slot, and holds it until the statement ends.
+    pub(crate) async fn wait_in(&self, queue: &Queue, user: &str) {
+        {
+            let mut record = self.record();
+            (record.queue, record.state) = (Some(queue.name.clone()), QueryState::Queued);
+        }
+        let slot = queue.line.take(user).await;
+        *self.0.slot.lock() = Some(slot);
+        let mut record = self.record();
+        (record.queued_ms, record.state) =
+            (activity::now() - record.start_time, QueryState::Running);
+    }
+
+    /// Waits for the client, and keeps no other statement waiting for long meanwhile.
+    pub(crate) async fn wait_for_client<T>(&self, client: impl Future<Output = T>) -> T {
+        let mut client = pin!(client);
+        if let Ok(result) = tokio::time::timeout(PATIENCE, &mut client).await {
+            return result;
+        }
+        let Some(slot) = self.0.slot.lock().take() else { return client.await };
+        let (slot, result) = slot.lend_during(client).await;
+        *self.0.slot.lock() = Some(slot);
+        result
+    }
+
+    /// Cancels it on behalf of a user who is not its client.
+    pub(crate) fn kill(&self, user: &str) {
+        _ = self.0.killed_by.set(user.into());
+        self.cancel();
+    }
+
     /// Stops the statement, unless it has begun to commit.
     pub fn cancel(&self) {
         self.0.cancel.cancel();
@@ -109,7 +175,10 @@ impl Monitor {
         let limit = timeout.unwrap_or_default();
         let stopped = tokio::select! {
             biased;
-            () = self.0.cancel.cancelled() => error!(Cancelled, "Query was cancelled"),
+            () = self.0.cancel.cancelled() => match self.0.killed_by.get() {
+                Some(user) => error!(Cancelled, "Query was cancelled: {user} killed it"),
+                None => error!(Cancelled, "Query was cancelled"),
+            },
             () = tokio::time::sleep(limit), if timeout.is_some() => {
                 error!(Cancelled, "Query timed out after {limit:?} (hive.query.timeout.seconds)")
             }
@@ -122,17 +191,17 @@ impl Monitor {
         self.0.cancel.clone().drop_guard()
     }
 
-    pub(crate) fn finish_on_drop(&self) -> Finished {
-        Finished(self.clone())
-    }
-}
-
-pub(crate) struct Finished(Monitor);
-
-impl Drop for Finished {
-    fn drop(&mut self) {
-        self.0.0.finished.store(true, Ordering::Relaxed);
+    pub(crate) fn finish(&self, state: QueryState, error: Option<String>) -> QueryRecord {
+        self.0.finished.store(true, Ordering::Relaxed);
         // A client may keep the handle for long, and a scan holds its files.
-        self.0.0.scans.lock().clear();
+        self.0.scans.lock().clear();
+        self.0.slot.lock().take();
+        let mut record = self.record();
+        record.elapsed_ms = activity::now() - record.start_time;
+        if record.state == QueryState::Queued {
+            record.queued_ms = record.elapsed_ms;
+        }
+        (record.state, record.error, record.progress) = (state, error, 1.0);
+        record.clone()
     }
 }

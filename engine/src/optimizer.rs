@@ -80,7 +80,11 @@ impl Optimizer {
     }
 
     /// Operators find `extension` by its type in the context's session config.
-    pub fn task_context<T: Send + Sync + 'static>(&self, extension: Arc<T>) -> Arc<TaskContext> {
+    pub fn task_context<T: Send + Sync + 'static>(
+        &self,
+        extension: Arc<T>,
+        environment: Arc<RuntimeEnv>,
+    ) -> Arc<TaskContext> {
         Arc::new(TaskContext::new(
             None,
             String::new(),
@@ -89,7 +93,7 @@ impl Optimizer {
             HashMap::new(),
             HashMap::new(),
             HashMap::new(),
-            self.parallel.runtime_env().clone(),
+            environment,
         ))
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use chrono::Utc;
@@ -11,14 +11,16 @@ use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use skep_analyzer::{Macro, Parameter};
 use skep_extension::{Connection, ResultSet, SYSTEM_DATABASE};
 use skep_metastore::{Metastore, Rights};
+use skep_model::secrets::{HIDDEN, is_secret_key};
 use skep_model::{
     ADMIN, DEFAULT_DATABASE, HiveType, Properties, QueryContext, Quoting, Result, Table, bail,
 };
 
 use crate::execution::{Description, Execution, joined};
+use crate::queues::Queue;
 use crate::temporary::Temporaries;
 use crate::transform::Resources;
-use crate::{CallerFiles, Engine, Monitor, settings, statement, variables};
+use crate::{CallerFiles, Engine, Monitor, activity, queues, settings, statement, variables};
 
 /// Who a session is for.
 #[derive(Clone, Default)]
@@ -38,9 +40,28 @@ pub struct Session {
     shared: Arc<Shared>,
     /// Settings that override the session's, for the statements of this handle alone.
     overlay: Arc<Properties>,
+    /// Where the statement that has this handle holds a slot. What it runs in turn needs none.
+    queue: Option<Arc<Queue>>,
+}
+
+/// A handle that does not keep the session open.
+pub(crate) struct WeakSession(Weak<Shared>);
+
+impl WeakSession {
+    pub fn upgrade(&self) -> Option<Session> {
+        Some(Session { shared: self.0.upgrade()?, overlay: Arc::default(), queue: None })
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.engine.activity().remove_session(self.id);
+    }
 }
 
 struct Shared {
+    id: u64,
+    started: i64,
     engine: Engine,
     options: SessionOptions,
     /// What RESET goes back to.
@@ -64,6 +85,9 @@ pub(crate) struct State {
     pub resources: Resources,
     /// Those that SET ROLE chose. `None` is all that the user has.
     pub roles: Option<Vec<String>>,
+    pub last_statement: Option<i64>,
+    /// Whether the user has been dropped.
+    pub is_ended: bool,
     /// Between BEGIN and its end, the number of statements that have been committed.
     pub transaction: Option<usize>,
 }
@@ -80,20 +104,22 @@ impl Session {
             settings: settings.clone(),
             ..State::default()
         };
-        let shared = Arc::new(Shared {
+        let shared = Arc::new_cyclic(|shared| Shared {
+            id: engine.activity().add_session(WeakSession(shared.clone())),
+            started: activity::now(),
             temporaries: Temporaries::new(engine.clone()),
             engine,
             options,
             initial_settings: settings,
             state: RwLock::new(state),
         });
-        Self { shared, overlay: Arc::default() }
+        Self { shared, overlay: Arc::default(), queue: None }
     }
 
     /// A handle on this session whose statements run with these settings as well.
     pub fn with_settings(&self, overlay: Properties) -> Result<Self> {
         overlay.iter().try_for_each(|(key, value)| settings::check(key, value))?;
-        Ok(Self { shared: self.shared.clone(), overlay: Arc::new(overlay) })
+        Ok(Self { overlay: Arc::new(overlay), ..self.clone() })
     }
 
     fn settings(&self, state: &State) -> Arc<Properties> {
@@ -112,10 +138,34 @@ impl Session {
 
     /// Starts one statement, which may end with a semicolon.
     pub fn execute(&self, sql: impl Into<String>, parameters: Vec<Parameter>) -> Execution {
-        let monitor = Monitor::default();
-        let statement = statement::run(self.clone(), sql.into(), parameters, monitor.clone());
-        let timeout = settings::timeout(&self.settings(&self.state()));
-        Execution::spawn(self.engine().runtime(), monitor, timeout, statement)
+        let (engine, sql, settings) = (self.engine(), sql.into(), self.settings(&self.state()));
+        self.state_mut().last_statement = Some(activity::now());
+        let tracked = engine.activity().track(self, &sql, settings.get(settings::TAG).cloned());
+        let statement = statement::run(self.clone(), sql, parameters, tracked.monitor.clone());
+        let runtime = engine.queues().runtime(&queues::wanted(&settings));
+        let timeout = settings::timeout(&settings);
+        Execution::spawn(runtime.as_ref().unwrap_or(engine.runtime()), tracked, timeout, statement)
+    }
+
+    /// Waits for a statement's turn in its queue, and gives the handle to run it with.
+    pub(crate) async fn admit(self, monitor: &Monitor) -> Result<Self> {
+        if self.queue.is_some() {
+            return Ok(self);
+        }
+        let wanted = queues::wanted(&self.settings(&self.state()));
+        let rights = self.rights().await?;
+        let snapshot = self.engine().metastore().snapshot().await?;
+        let queue = self.engine().queues().enter(&snapshot, &wanted, &rights).await?;
+        drop(snapshot);
+        if queue.name != wanted {
+            monitor.log(format!("There is no queue {wanted}, so this runs in {}", queue.name));
+        }
+        monitor.wait_in(&queue, self.user()).await;
+        Ok(Self { queue: Some(queue), ..self })
+    }
+
+    pub(crate) fn queue(&self) -> &Queue {
+        self.queue.as_ref().unwrap_or(self.engine().queues().default_queue())
     }
 
     /// The types of a statement's parameters and result. `types` holds those that the client gave.
@@ -167,9 +217,16 @@ impl Session {
             },
             Key::Setting(key) => match self.overlay.get(key) {
                 Some(value) => Some(value),
+                None if self.is_servers_secret(state, key) => Some(HIDDEN),
                 None => settings::value(&state.settings, key),
             },
         }
+    }
+
+    /// Whether a setting holds a secret that came from the server's configuration.
+    pub(crate) fn is_servers_secret(&self, state: &State, key: &str) -> bool {
+        let configured = self.shared.initial_settings.get(key);
+        configured.is_some() && configured == state.settings.get(key) && is_secret_key(key)
     }
 
     /// Puts `keys` back as they were when the session began, or with none, every setting.
@@ -226,6 +283,9 @@ impl Session {
         if self.user() == ADMIN {
             return Ok(Rights::of_admin());
         }
+        if self.state().is_ended {
+            bail!(Authentication, "The user {} has been dropped", self.user());
+        }
         let chosen = self.state().roles.clone();
         let snapshot = self.engine().metastore().snapshot().await?;
         match chosen {
@@ -254,6 +314,7 @@ impl Session {
         }
         if database == SYSTEM_DATABASE {
             let system_tables = self.engine().extensions().all(|e| &e.system_tables);
+            tables.extend(activity::tables::definitions());
             tables.extend(system_tables.map(|table| crate::system::definition(table.as_ref())));
         }
         let by_name = tables.into_iter().map(|table| (table.name.name.clone(), table));
@@ -266,6 +327,7 @@ impl Session {
         let settings = self.settings(&state);
         QueryContext {
             user: self.user().into(),
+            groups: Vec::new(),
             database: state.database.clone(),
             version: settings::version(&settings),
             time_zone: settings::time_zone(&settings).into(),
@@ -281,6 +343,24 @@ impl Session {
     /// Whether a BEGIN has not yet been ended. Each statement commits by itself all the same.
     pub fn in_transaction(&self) -> bool {
         self.state().transaction.is_some()
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.shared.id
+    }
+
+    /// Its row in `sys.sessions`.
+    pub(crate) fn report(&self) -> serde_json::Value {
+        let (options, state) = (self.options(), self.state());
+        serde_json::json!({
+            "session_id": self.id(),
+            "user_name": options.user,
+            "protocol": options.protocol,
+            "client": options.client,
+            "database_name": state.database,
+            "start_time": self.shared.started,
+            "last_statement_time": state.last_statement,
+        })
     }
 
     pub fn user(&self) -> &str {

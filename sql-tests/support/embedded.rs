@@ -25,14 +25,16 @@ impl Embedded {
     }
 
     pub fn admin(&self) -> Session {
-        let user = "admin".into();
-        self.engine.open_session(SessionOptions { user, ..SessionOptions::default() })
+        self.session_of("admin")
+    }
+
+    pub fn session_of(&self, user: &str) -> Session {
+        self.engine.open_session(SessionOptions { user: user.into(), ..SessionOptions::default() })
     }
 
     /// A session without privileges.
     pub fn guest(&self) -> Session {
-        self.engine
-            .open_session(SessionOptions { user: "guest".into(), ..SessionOptions::default() })
+        self.session_of("guest")
     }
 }
 

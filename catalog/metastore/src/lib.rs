@@ -15,13 +15,13 @@ mod migrate;
 mod namespace;
 mod namespace_changes;
 mod partitions;
+mod paths;
 mod quotas;
 mod recent;
 mod records;
-mod segments;
-mod paths;
 mod rights;
 pub mod scram;
+mod segments;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -29,10 +29,10 @@ mod users;
 
 pub use namespace::{Entry, SNAPSHOTS, StoredFile, Usage, is_in_snapshot, now, split_path};
 pub use partitions::PartitionValues;
-pub use quotas::Quota;
-pub use segments::{Segment, SegmentRecord, Span, Spans};
 pub use paths::{Extent, PathAccess, Verdict};
+pub use quotas::Quota;
 pub use rights::{Rights, SYSTEM_DATABASE};
 pub use scram::Verifier;
+pub use segments::{Segment, SegmentRecord, Span, Spans};
 pub use store::{Metastore, ServerLock, Snapshot, Transaction, WAREHOUSE_DIRECTORY};
 pub use users::{Member, Role, SERVER, User};

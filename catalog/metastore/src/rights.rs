@@ -24,6 +24,8 @@ struct Held {
     identity: Identity,
     /// Those that it owns, or has a grant on.
     databases: HashMap<String, Arc<Database>>,
+    /// The roles that SET ROLE has put aside. Their filters and masks still apply.
+    dormant: BTreeSet<String>,
     /// Its own grants on locations and on the server.
     others: Vec<(String, Grant)>,
 }
@@ -85,7 +87,12 @@ impl Snapshot {
         let mut identity =
             Identity { principal: principal.clone(), groups: Vec::new(), roles: BTreeMap::new() };
         identity.roles.insert(PUBLIC.into(), false);
-        let mut held = Held { identity, databases: HashMap::new(), others: Vec::new() };
+        let mut held = Held {
+            identity,
+            databases: HashMap::new(),
+            dormant: BTreeSet::new(),
+            others: Vec::new(),
+        };
         let identity = &mut held.identity;
         match principal.kind {
             PrincipalKind::User if principal.name == ADMIN => return Ok(Rights::of_admin()),
@@ -99,6 +106,7 @@ impl Snapshot {
         let roles = self.roles().await?;
         identity.join(&roles);
         if let Some(chosen) = only {
+            held.dormant = identity.roles.keys().cloned().collect();
             identity.roles.retain(|role, _| role == PUBLIC || chosen.contains(role));
             let mut of_roles = roles;
             for role in &mut of_roles {
@@ -125,7 +133,12 @@ impl Rights {
     pub fn of_admin() -> Self {
         let roles = [(ADMIN.into(), true), (PUBLIC.into(), false)].into();
         let identity = Identity { principal: Principal::user(ADMIN), groups: Vec::new(), roles };
-        Self(Arc::new(Held { identity, databases: HashMap::new(), others: Vec::new() }))
+        Self(Arc::new(Held {
+            identity,
+            databases: HashMap::new(),
+            dormant: BTreeSet::new(),
+            others: Vec::new(),
+        }))
     }
 
     pub fn user(&self) -> &str {
@@ -234,8 +247,11 @@ impl Rights {
 
     /// Whether a filter or mask of `table` applies to the user. None applies to its owner.
     pub fn is_bound_by(&self, policy: &Policy, table: &Table) -> bool {
-        let is_in = |listed: &[Principal]| listed.iter().any(|principal| self.is(principal));
-        !self.owns(table) && is_in(&policy.to) && !is_in(&policy.except)
+        let is_dormant =
+            |it: &Principal| it.kind == PrincipalKind::Role && self.0.dormant.contains(&it.name);
+        !self.owns(table)
+            && policy.to.iter().any(|principal| self.is(principal) || is_dormant(principal))
+            && !policy.except.iter().any(|principal| self.is(principal))
     }
 
     /// Refuses `what`, which reaches a table's rows as they are stored, unless the user has

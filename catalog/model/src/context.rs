@@ -35,6 +35,8 @@ pub enum Quoting {
 #[derive(Clone, Debug)]
 pub struct QueryContext {
     pub user: String,
+    /// The user's roles and directory groups, within a statement.
+    pub groups: Vec<String>,
     pub database: String,
     pub version: HiveVersion,
     /// A Java zone id, such as `US/Pacific` or `GMT+8`.
@@ -49,6 +51,7 @@ impl Default for QueryContext {
     fn default() -> Self {
         Self {
             user: "anonymous".into(),
+            groups: Vec::new(),
             database: DEFAULT_DATABASE.into(),
             version: HiveVersion::default(),
             time_zone: "UTC".into(),

@@ -112,6 +112,7 @@ pub(crate) fn estimate(node: &mut Node, columns: &mut Columns, earlier: &[Part])
         Op::Sort { fetch, .. } | Op::Limit { fetch, .. } => {
             fetch.map_or(input, |fetch| input.min(fetch as f64))
         }
+        Op::Barrier => input,
         Op::Union(all) => {
             for (id, sources) in all {
                 let branches = sources.iter().zip(&node.inputs);

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
     self as logical, EmptyRelation, Expr, FetchType, GroupingSet, LogicalPlan, Operator, SkipType,
     SortExpr, Subquery, binary_expr,
 };
-use skep_analyzer::KeepOrder;
+use skep_analyzer::{Barrier, KeepOrder};
 
 use crate::Rewrites;
 use crate::columns::{Columns, Id};
@@ -244,6 +244,7 @@ impl Lowering {
                 let list = std::mem::replace(&mut ids[at], element);
                 Op::Unnest { list, element, options: unnest.options.clone() }
             }
+            LogicalPlan::Extension(it) if it.node.as_any().is::<Barrier>() => Op::Barrier,
             LogicalPlan::Extension(extension) => match extension.node.as_any().downcast_ref() {
                 Some(KeepOrder { keys, .. }) => {
                     Op::Sort { keys: self.sort_keys(keys, names, &mut computed)?, fetch: None }

@@ -69,6 +69,8 @@ pub(crate) enum Op {
         skip: usize,
         fetch: Option<usize>,
     },
+    /// Passes its rows on. See [`skep_analyzer::Barrier`].
+    Barrier,
     /// Each column beside its source in each input.
     Union(Vec<(Id, Vec<Id>)>),
     Unnest {
@@ -176,7 +178,7 @@ impl Node {
                 Op::Scan(scan) => (scan.columns.iter().map(|column| column.0).collect(), 0),
                 Op::Values { columns, .. } | Op::Custom { columns, .. } => (columns.clone(), 0),
                 Op::Shared { columns, .. } => (columns.iter().map(|column| column.0).collect(), 0),
-                Op::Filter(_) | Op::Sort { .. } | Op::Limit { .. } => (vec![], 1),
+                Op::Filter(_) | Op::Sort { .. } | Op::Limit { .. } | Op::Barrier => (vec![], 1),
                 Op::Compute(calls) | Op::Window(Window { calls, .. }) => (defined(calls), 1),
                 Op::Join(Join { kind: JoinKind::Semi | JoinKind::Anti, .. }) => (vec![], 1),
                 Op::Join(Join { kind: JoinKind::Mark(mark), .. }) => (vec![*mark], 1),

@@ -96,8 +96,11 @@ impl Edit<'_> {
             SetProperties(_) | UnsetProperties { .. } => {
                 self.alter_properties(table, action).await?
             }
-            SetOwner(owner) => table.owner = owner.clone(),
-            SetLocation(text) => table.location = Some(context.locate(text)?.into()),
+            SetOwner(owner) => {
+                context.check_new_owner(&self.transaction, owner).await?;
+                (table.owner, table.access.owner_kind) = (owner.name.clone(), owner.kind);
+            }
+            SetLocation(text) => table.location = Some(self.claim(context.locate(text)?).await?),
             SetSerde { .. }
             | SetSerdeProperties(_)
             | UnsetSerdeProperties(_)
@@ -185,7 +188,9 @@ impl Edit<'_> {
     ) -> Result<()> {
         use AlterTable::*;
         match action {
-            SetLocation(text) => partition.location = self.context.locate(text)?.into(),
+            SetLocation(text) => {
+                partition.location = self.claim(self.context.locate(text)?).await?
+            }
             SetSerde { .. }
             | SetSerdeProperties(_)
             | UnsetSerdeProperties(_)

@@ -10,7 +10,7 @@ use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use datafusion::logical_expr::{Accumulator, LogicalPlanBuilder};
 use futures::TryStreamExt;
 use skep_expr::{Options, print};
-use skep_model::{Column, HiveType, Properties, Result, Table};
+use skep_model::{Column, HiveType, Privilege, Properties, Result, Table};
 use skep_syntax::ast::{Ident, ObjectName, PartitionSpec};
 
 use super::Edit;
@@ -32,6 +32,7 @@ pub(super) async fn run(
 ) -> Result<()> {
     let snapshot = context.snapshot().await?;
     let table = context.table(&snapshot, name).await?;
+    context.require_whole(&[Privilege::Select, Privilege::Insert], &table)?;
     let whole = whole_table(&table).map_err(|error| error.at(name.position))?;
     let indexes = analyzed_columns(&table, columns)?;
     let partitions = Selection::of(context, &table, spec)?.any(&snapshot).await?;

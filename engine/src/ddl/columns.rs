@@ -94,6 +94,7 @@ impl Edit<'_> {
                 let sorted = buckets.sorted_by.iter_mut().map(|column| &mut column.name);
                 buckets.columns.iter_mut().chain(sorted)
             })
+            .chain(table.access.grants.iter_mut().flat_map(|grant| &mut grant.column))
             .chain(declared.skew.iter_mut().flat_map(|skew| &mut skew.columns))
             .chain(declared.indexes.iter_mut().flat_map(|index| &mut index.columns))
             .chain(declared.constraints.iter_mut().flat_map(|constraint| &mut constraint.columns));

@@ -53,6 +53,16 @@ pub(super) async fn create(context: &Context, create: &CreateDatabase) -> Result
         properties: create.properties.clone(),
     };
     edit.transaction.create_database(&database).await.map_err(|error| error.at(*position))?;
+    context.note_object(format_args!("database {name}"));
+    let has_files = !context.rights.is_admin()
+        && create.location.is_none()
+        && !edit.transaction.view().list(&location).await?.is_empty();
+    if create.location.is_some() || has_files {
+        edit.claim(location.clone()).await?;
+    }
+    if let Some(managed) = &database.managed_location {
+        edit.claim(managed.parse()?).await?;
+    }
     edit.transaction.mkdir(&location).await?;
     edit.commit().await
 }
@@ -61,12 +71,18 @@ pub(super) async fn alter(context: &Context, name: &Ident, action: &AlterDatabas
     let edit = Edit::begin(context).await?;
     let found = find_database(&edit.transaction, &name.name).await;
     let mut database = Arc::unwrap_or_clone(found.map_err(|error| error.at(name.position))?);
+    context.require_database_owner(&database.name)?;
     match action {
         AlterDatabase::SetProperties(properties) => database.properties.extend(properties.clone()),
-        AlterDatabase::SetOwner(owner) => database.owner = owner.clone(),
-        AlterDatabase::SetLocation(text) => database.location = context.locate(text)?.into(),
+        AlterDatabase::SetOwner(owner) => {
+            context.check_new_owner(&edit.transaction, owner).await?;
+            (database.owner, database.access.owner_kind) = (owner.name.clone(), owner.kind);
+        }
+        AlterDatabase::SetLocation(text) => {
+            database.location = edit.claim(context.locate(text)?).await?
+        }
         AlterDatabase::SetManagedLocation(text) => {
-            database.managed_location = Some(context.locate(text)?.into());
+            database.managed_location = Some(edit.claim(context.locate(text)?).await?);
         }
     }
     edit.transaction.alter_database(&database).await?;
@@ -87,6 +103,7 @@ pub(super) async fn drop(
         return Ok(());
     }
     let database = find_database(&edit.transaction, name).await.map_err(|e| e.at(*position))?;
+    context.require_database_owner(name)?;
     let mut tables = edit.transaction.tables(name).await?;
     if let Some(hidden) = context.session.temporaries().existing_database(name) {
         tables.extend(edit.transaction.tables(&hidden).await?);

@@ -36,14 +36,17 @@ async fn define(
     create: &CreateTable,
     query_columns: Option<&[Column]>,
 ) -> Result<Table> {
-    let snapshot = context.snapshot().await?;
+    let mut snapshot = context.snapshot().await?;
     let name = create.name.resolve(&context.query.database);
     let mut table = blank_table(context, name)?;
     let mut database = find_database(&snapshot, &table.name.database).await?;
     if create.temporary {
         database = context.session.temporaries().database(&database.name, &table.owner).await?;
         table.name.database = database.name.clone();
+        snapshot = context.snapshot().await?;
     }
+
+    context.require_create(&table.name)?;
 
     let default = default_format(&context.query, create);
     table.format = storage_format(&create.format, default, &context.query)?;
@@ -53,7 +56,12 @@ async fn define(
     }
     match (&create.like, query_columns) {
         (Some(model), _) => {
-            copy_layout(context, &mut table, &*context.table(&snapshot, model).await?, create)
+            let model = context.table(&snapshot, model).await?;
+            // The copy would reach the same rows, with the same credentials.
+            if model.storage_handler.is_some() && create.format == ast::Format::default() {
+                context.require_owner(&model)?;
+            }
+            copy_layout(context, &mut table, &model, create)
         }
         (None, Some(columns)) => take_query_columns(&mut table, create, columns)?,
         (None, None) if !create.partition_names.is_empty() => {
@@ -147,6 +155,8 @@ async fn place(
         None => default_location(database, table)?,
     };
     table.location = Some(location.into());
+    // Before any file is staged there. The commit checks again.
+    super::table::claim_directory(context, snapshot, table).await?;
     apply_serde(context, snapshot, table).await?;
     if !table.columns.is_empty() {
         scan::format_of(context, snapshot, table, &table.format, &table.columns).await?;

@@ -6,7 +6,7 @@ use std::io::Write;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use skep_fs::{Location, Snapshot, StagedFile};
-use skep_model::{Partition, Result, Table, TableKind, TableName, bail, error};
+use skep_model::{Partition, Privilege, Result, Table, TableKind, TableName, bail, error};
 use skep_syntax::ast::{Import, ObjectName, PartitionSpec};
 
 use super::define::{EXTERNAL, PURGE, apply_serde, blank_table, check_table, default_location};
@@ -65,6 +65,8 @@ pub(super) async fn export(
     let target = context.locate(path)?;
     let snapshot = context.snapshot().await?;
     let table = context.table(&snapshot, name).await?;
+    context.require_whole(&[Privilege::Select], &table)?;
+    context.check_write(&snapshot, &target).await?;
     let source = directory(&table)?;
     if !snapshot.list(&target).await?.is_empty() {
         bail!(AlreadyExists, "Cannot export to {target}, which is not empty");
@@ -83,7 +85,11 @@ pub(super) async fn export(
         copies.add(context, &snapshot, from, to).await?;
     }
     let mut metadata = context.fs().create(&target)?;
-    let text = export_format::write(&table, &partitions, partitions::default_name(&context.query));
+    let text = export_format::write(
+        &crate::show::without_secrets(&table),
+        &partitions,
+        partitions::default_name(&context.query),
+    );
     metadata.write_all(text.as_bytes())?;
     copies.0.push((target.join(METADATA), metadata.finish(METADATA).await?));
 
@@ -113,6 +119,10 @@ pub(super) async fn import(context: &Context, import: &Import) -> Result<()> {
     let source = context.locate(&import.path)?;
     let location = import.location.as_deref().map(|text| context.locate(text)).transpose()?;
     let snapshot = context.snapshot().await?;
+    context.check_read(&snapshot, &source).await?;
+    if let Some(place) = location.as_ref().or(import.external.then_some(&source)) {
+        context.claim(&snapshot, place).await?;
+    }
     let (exported, mut partitions) = read_metadata(context, &snapshot, &source).await?;
     let name = match &import.table {
         Some(name) => name.resolve(&context.query.database),
@@ -133,7 +143,11 @@ pub(super) async fn import(context: &Context, import: &Import) -> Result<()> {
         if exported.partition_columns.is_empty() { source.join(DATA) } else { source.clone() };
     let existing = context.find_table(&snapshot, &name).await?;
     let table = match &existing {
-        Some(table) => check_fits(table, &exported, import).map(|()| Table::clone(table))?,
+        Some(table) => {
+            context.note_object(&name);
+            context.require_owner(table)?;
+            check_fits(table, &exported, import).map(|()| Table::clone(table))?
+        }
         None => {
             let location = location.clone().or(is_in_place.then(|| data.clone()));
             new_table(context, &snapshot, name, exported, import.external, location).await?
@@ -160,7 +174,7 @@ pub(super) async fn import(context: &Context, import: &Import) -> Result<()> {
 
     let mut edit = Edit::begin(context).await?;
     if existing.is_none() {
-        create_table(&mut edit.transaction, &table).await?;
+        create_table(context, &mut edit.transaction, &table).await?;
     } else if edit.transaction.table(&table.name).await? != existing {
         bail!(Conflict, "{} was changed by another statement meanwhile", table.name);
     }
@@ -185,6 +199,7 @@ async fn new_table(
     location: Option<Location>,
 ) -> Result<Table> {
     let database = find_database(snapshot, &name.database).await?;
+    context.require_create(&name)?;
     let blank = blank_table(context, name)?;
     let mut table =
         Table { name: blank.name, owner: blank.owner, created: blank.created, ..exported };

@@ -58,12 +58,13 @@ impl Functions {
     }
 
     /// A temporary function hides a built-in one, which hides one of `database`.
-    pub fn class_of(&self, name: &str, database: &str) -> Option<&str> {
+    pub fn class_of(&self, name: &str, database: &str, in_session: bool) -> Option<&str> {
         let of_database = || match skep_functions::lookup(name) {
             Some(_) => None,
             None => self.classes.get(&format!("{database}.{name}")),
         };
-        self.classes.get(name).or_else(of_database).map(String::as_str)
+        let named = self.classes.get(name).filter(|_| in_session || name.contains('.'));
+        named.or_else(of_database).map(String::as_str)
     }
 
     pub fn definition(
@@ -71,8 +72,9 @@ impl Functions {
         context: &Context,
         name: &str,
         database: &str,
+        in_session: bool,
     ) -> Result<Option<Arc<Macro>>> {
-        let Some(class) = self.class_of(name, database) else { return Ok(None) };
+        let Some(class) = self.class_of(name, database, in_session) else { return Ok(None) };
         let Binding { parameters, returns, body } =
             self.bindings.get(class).ok_or_else(|| unbound(class))?;
         let body = match body {
@@ -158,6 +160,7 @@ pub(super) async fn create(
     }
     let (edit, name) = (Edit::begin(context).await?, name.resolve(&context.query.database));
     find_database(&edit.transaction, &name.database).await?;
+    context.require_create(&name)?;
     if edit.transaction.record::<String>(FUNCTIONS, &name.to_string()).await?.is_some() {
         bail!(AlreadyExists, "Function {name} already exists");
     }
@@ -175,9 +178,13 @@ pub(super) async fn drop(
         let dropped = context.session.state_mut().functions.remove(temporary_name(name)?).is_some();
         return unless_dropped(context, dropped, if_exists, &name.name);
     }
-    let key = name.resolve(&context.query.database).to_string();
+    let resolved = name.resolve(&context.query.database);
+    let key = resolved.to_string();
     let edit = Edit::begin(context).await?;
     let dropped = edit.transaction.delete_record(FUNCTIONS, &key).await?;
+    if dropped {
+        context.require_database_owner(&resolved.database)?;
+    }
     unless_dropped(
         context,
         dropped,
@@ -189,6 +196,7 @@ pub(super) async fn drop(
 
 pub(super) async fn bind(context: &Context, binding: &ast::Binding) -> Result<()> {
     let ast::Binding { class, or_replace, parameters, body } = binding;
+    context.note_object(class);
     context.rights.require_admin("binding a class")?;
     let (returns, body) = match body {
         BindingBody::Expression(expr) => {
@@ -211,6 +219,7 @@ pub(super) async fn bind(context: &Context, binding: &ast::Binding) -> Result<()
 }
 
 pub(super) async fn unbind(context: &Context, class: &str, if_exists: bool) -> Result<()> {
+    context.note_object(class);
     context.rights.require_admin("unbinding a class")?;
     let edit = Edit::begin(context).await?;
     if !edit.transaction.delete_record(BINDINGS, class).await? && !if_exists {

@@ -31,7 +31,7 @@ pub(super) async fn check_exists(
     name: &Ident,
     table: &ObjectName,
 ) -> Result<()> {
-    find(&*context.table(&*context.snapshot().await?, table).await?, name).map(|_| ())
+    find(&*context.own_table(&*context.snapshot().await?, table).await?, name).map(|_| ())
 }
 
 pub(super) async fn drop(

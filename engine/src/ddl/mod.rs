@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use skep_extension::SYSTEM_DATABASE;
 use skep_fs::Transaction;
-use skep_model::{Error, Result, Table, bail};
+use skep_model::{Error, Result, Table, bail, error};
 use skep_syntax::ast::{Ddl, ObjectKind, ObjectName};
 
 pub(crate) use self::columns::BINARY_SERDE;
@@ -147,8 +147,14 @@ impl<'a> Edit<'a> {
         self.context.commit(self.transaction).await
     }
 
-    /// A table or view that must exist, to be changed.
+    /// A table or view that must exist, for its owner to change.
     async fn table(&self, name: &ObjectName) -> Result<Table> {
+        let table = self.visible_table(name).await?;
+        self.context.require_owner(&table).map_err(|error| error.at(name.position))?;
+        Ok(table)
+    }
+
+    async fn visible_table(&self, name: &ObjectName) -> Result<Table> {
         let table = self.context.table(&self.transaction, name).await?;
         if table.name.database == SYSTEM_DATABASE {
             bail!(Invalid, "{} is a system table, and cannot be changed", table.name);
@@ -159,8 +165,21 @@ impl<'a> Edit<'a> {
     /// Stores a table's changed definition, and commits.
     async fn save(self, mut table: Table) -> Result<()> {
         stamp(self.context, &mut table);
+        follow_columns(&mut table)?;
         self.transaction.alter_table(&table.name, &table).await?;
         self.commit().await
+    }
+}
+
+/// A grant goes with its column. A mask does not, or a new name would lay its values bare.
+fn follow_columns(table: &mut Table) -> Result<()> {
+    let names: Vec<_> = table.all_columns().map(|column| column.name.clone()).collect();
+    let is_gone = |column: &Option<String>| column.as_ref().is_some_and(|it| !names.contains(it));
+    table.access.grants.retain(|grant| !is_gone(&grant.column));
+    match table.access.policies.iter().find(|policy| is_gone(&policy.column)) {
+        Some(mask) => Err(error!(Invalid, "The column of mask {} would be gone", mask.name)
+            .with_hint("use DROP COLUMN MASK first")),
+        None => Ok(()),
     }
 }
 

@@ -70,7 +70,7 @@ impl Edit<'_> {
             }
             let mut partition = self.new_partition(table, values)?;
             if let Some(text) = location {
-                partition.location = self.partition_location(table, text)?.into();
+                partition.location = self.claim(self.partition_location(table, text)?).await?;
             }
             added.push(partition);
         }

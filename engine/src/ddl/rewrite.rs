@@ -20,7 +20,7 @@ pub(super) async fn compact(
     spec: &PartitionSpec,
 ) -> Result<()> {
     let snapshot = context.snapshot().await?;
-    let table = context.table(&snapshot, name).await?;
+    let table = context.own_table(&snapshot, name).await?;
     let partitions = Selection::of(context, &table, spec)?.existing(&snapshot).await?;
     drop(snapshot);
     write::compact(context, &table, partitions).await
@@ -35,7 +35,7 @@ pub(super) async fn truncate_columns(
     force: bool,
 ) -> Result<()> {
     let snapshot = context.snapshot().await?;
-    let table = context.table(&snapshot, name).await?;
+    let table = context.own_table(&snapshot, name).await?;
     check_truncatable(&table, force)?;
     if table.format.input_format != class::RC_INPUT {
         bail!(Invalid, "Only the columns of an RCFile table can be truncated");

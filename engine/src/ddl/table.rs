@@ -1,8 +1,8 @@
 //! CREATE, DROP, RENAME and TRUNCATE of tables, and what becomes of their directories.
 
 use skep_extension::SYSTEM_DATABASE;
-use skep_fs::{Location, Transaction};
-use skep_model::{HiveVersion, Partition, Reach, Result, Table, TableKind, TableName, bail, error};
+use skep_fs::{Location, Snapshot, Transaction};
+use skep_model::{HiveVersion, Partition, Result, Table, TableKind, TableName, bail, error};
 use skep_syntax::ast::{CreateTable, ObjectKind, ObjectName, PartitionSpec};
 
 use super::database::database_directories;
@@ -59,16 +59,37 @@ pub(super) async fn create(context: &Context, create: &CreateTable) -> Result<()
     if create.if_not_exists && edit.transaction.table(&table.name).await?.is_some() {
         return Ok(());
     }
-    create_table(&mut edit.transaction, &table).await?;
+    create_table(context, &mut edit.transaction, &table).await?;
     edit.commit().await
 }
 
 /// Adds a table to the catalog, and makes its directory.
-pub(crate) async fn create_table(transaction: &mut Transaction, table: &Table) -> Result<()> {
+pub(crate) async fn create_table(
+    context: &Context,
+    transaction: &mut Transaction,
+    table: &Table,
+) -> Result<()> {
+    if transaction.table(&table.name).await?.is_none() {
+        claim_directory(context, transaction.view(), table).await?;
+    }
     transaction.create_table(table).await?;
     match &table.location {
         Some(location) => transaction.mkdir(&location.parse()?).await,
         None => Ok(()),
+    }
+}
+
+/// Refuses a new table a directory that is not the user's to take.
+pub(super) async fn claim_directory(
+    context: &Context,
+    snapshot: &Snapshot,
+    table: &Table,
+) -> Result<()> {
+    let Some(location) = &table.location else { return Ok(()) };
+    let (location, database) = (location.parse()?, snapshot.database(&table.name.database).await?);
+    match database.map(|database| default_location(&database, table)).transpose()? {
+        Some(default) if default == location => context.claim_default(snapshot, &location).await,
+        _ => context.claim(snapshot, &location).await,
     }
 }
 
@@ -84,7 +105,10 @@ pub(super) async fn drop(
         let error = error!(UnknownTable, "Table not found '{resolved}'").at(name.position);
         return absent(context, if_exists, error);
     }
-    let table = edit.table(name).await?;
+    let table = edit.visible_table(name).await?;
+    if !context.rights.owns_database(&table.name.database) {
+        context.require_owner(&table).map_err(|error| error.at(name.position))?;
+    }
     let (actual, words) = match table.kind {
         TableKind::View(_) => (ObjectKind::View, "VIEW"),
         TableKind::MaterializedView(_) => (ObjectKind::MaterializedView, "MATERIALIZED VIEW"),
@@ -152,6 +176,7 @@ pub(super) fn check_truncatable(table: &Table, force: bool) -> Result<()> {
 
 pub(super) async fn rename(mut edit: Edit<'_>, mut table: Table, to: TableName) -> Result<()> {
     check_name("table", &to.name)?;
+    edit.context.require_create(&to)?;
     edit.redirect_references(&mut table, Some(&to)).await?;
     edit.move_sources(&table, Some(&to)).await?;
     let old = table.clone();
@@ -163,6 +188,7 @@ pub(super) async fn rename(mut edit: Edit<'_>, mut table: Table, to: TableName) 
     if table.kind != TableKind::External && old.location == Some(old_place.to_string()) {
         let new_place = edit.default_location(&table).await?;
         if old_place.is_outside() == new_place.is_outside() {
+            edit.context.claim_default(edit.transaction.view(), &new_place).await?;
             edit.move_directory(&old_place, &new_place).await?;
             let mut partitions = edit.transaction.partitions(&table.name, &[]).await?;
             for partition in &mut partitions {
@@ -199,6 +225,12 @@ pub(super) async fn new_name(
 }
 
 impl Edit<'_> {
+    /// A LOCATION as it is stored, if it is the user's to take.
+    pub(super) async fn claim(&self, location: Location) -> Result<String> {
+        self.context.claim(self.transaction.view(), &location).await?;
+        Ok(location.into())
+    }
+
     async fn default_location(&self, table: &Table) -> Result<Location> {
         let database = self.transaction.database(&table.name.database).await?;
         default_location(&*database.ok_or_else(|| error!(Internal, "no database"))?, table)
@@ -233,9 +265,6 @@ impl Edit<'_> {
         for location in kept {
             self.context.monitor.log(format!("{location} is kept, as it holds a database"));
         }
-        if deletable.iter().any(Location::is_outside) {
-            self.context.rights.require(Reach::Files, "deleting a file: location")?;
-        }
         Ok(deletable)
     }
 
@@ -243,9 +272,6 @@ impl Edit<'_> {
     pub(super) async fn move_directory(&mut self, from: &Location, to: &Location) -> Result<()> {
         if from == to {
             return Ok(());
-        }
-        if from.is_outside() {
-            self.context.rights.require(Reach::Files, "moving a file: location")?;
         }
         if let Some(existing) = self.transaction.view().status(to).await? {
             if !existing.is_directory() || !self.transaction.view().list(to).await?.is_empty() {

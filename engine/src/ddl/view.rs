@@ -24,6 +24,7 @@ pub(super) async fn create(context: &Context, create: &CreateView) -> Result<()>
     if create.if_not_exists && snapshot.table(&name).await?.is_some() {
         return Ok(());
     }
+    context.require_create(&name)?;
     let mut view = blank_table(context, name)?;
     view.properties.extend(create.properties.clone());
     view.properties.extend(create.comment.clone().map(|comment| ("comment".into(), comment)));
@@ -45,7 +46,7 @@ pub(super) async fn redefine(
     name: &ObjectName,
     query: &Written<Query>,
 ) -> Result<()> {
-    let mut view = Table::clone(&*context.table(&*context.snapshot().await?, name).await?);
+    let mut view = Table::clone(&*context.own_table(&*context.snapshot().await?, name).await?);
     define(context, &mut view, query, &[], &[]).await?;
     let edit = Edit::begin(context).await?;
     let old = edit.table(name).await?;
@@ -154,7 +155,7 @@ pub(super) async fn create_materialized(
     let table = Arc::new(table);
     let staged = write::stage_table(context, table.clone(), rows).await?;
     let mut edit = Edit::begin(context).await?;
-    create_table(&mut edit.transaction, &table).await?;
+    create_table(context, &mut edit.transaction, &table).await?;
     edit.transaction.put_record(SOURCES, &table.name.to_string(), &sources).await?;
     staged.apply(context, &mut edit.transaction).await?;
     edit.commit().await
@@ -165,7 +166,7 @@ pub(super) async fn materialized(
     context: &Context,
     name: &ObjectName,
 ) -> Result<(Arc<Table>, View)> {
-    let table = context.table(&*context.snapshot().await?, name).await?;
+    let table = context.own_table(&*context.snapshot().await?, name).await?;
     match &table.kind {
         TableKind::MaterializedView(view) => Ok((table.clone(), view.clone())),
         _ => Err(error!(Invalid, "{} is not a materialized view", table.name).at(name.position)),
@@ -174,7 +175,7 @@ pub(super) async fn materialized(
 
 pub(super) async fn rebuild(context: &Context, name: &ObjectName) -> Result<()> {
     let (table, view) = materialized(context, name).await?;
-    let rows = context.analyze_view(&view).await?;
+    let rows = context.analyze_view(&view, table.owner()).await?;
     let staged = write::stage_table(context, table.clone(), rows).await?;
     let mut edit = Edit::begin(context).await?;
     if edit.table(name).await? != *table {
@@ -190,6 +191,7 @@ pub(super) async fn rebuild(context: &Context, name: &ObjectName) -> Result<()> 
 
 impl Edit<'_> {
     async fn replace_view(self, old: &Table, mut view: Table) -> Result<()> {
+        self.context.require_owner(old)?;
         if !old.is_view() {
             bail!(Invalid, "{} exists, and is not a view", old.name);
         }
@@ -199,7 +201,8 @@ impl Edit<'_> {
             bail!(Invalid, "View {} has partitions, so its partition columns must stay", old.name);
         }
         view.properties = old.properties.clone().into_iter().chain(view.properties).collect();
-        self.save(Table { owner: old.owner.clone(), created: old.created, ..view }).await
+        let Table { owner, access, created, .. } = old.clone();
+        self.save(Table { owner, access, created, ..view }).await
     }
 
     /// Refuses to let a table go while a materialized view reads it.

@@ -275,7 +275,7 @@ pub(crate) async fn properties_of<'a>(
     // Old partitions are read under the table's schema, not their own.
     let storage = if storage.serde == table.format.serde { &table.format } else { storage };
     let schema = match avro_schema_url(storage, &table.properties) {
-        Some(url) => read_schema(context, snapshot, url).await?,
+        Some(url) => read_schema(context, snapshot, table, url).await?,
         None => match avro_schema_literal(storage, &table.properties) {
             Some(literal) => literal.into(),
             None => return Ok(Cow::Borrowed(&table.properties)),
@@ -290,7 +290,7 @@ pub(crate) async fn properties_of<'a>(
 pub(crate) async fn with_current_columns(context: &Context, table: Arc<Table>) -> Arc<Table> {
     let Some(url) = avro_schema_url(&table.format, &table.properties) else { return table };
     let columns = async {
-        let schema = read_schema(context, &context.snapshot().await?, url).await?;
+        let schema = read_schema(context, &context.snapshot().await?, &table, url).await?;
         let properties = [(AVRO_SCHEMA_LITERAL.into(), schema)].into();
         skep_formats::serde_columns(&table.format, &properties, &[])
     };
@@ -301,8 +301,17 @@ pub(crate) async fn with_current_columns(context: &Context, table: Arc<Table>) -
     }
 }
 
-async fn read_schema(context: &Context, snapshot: &Snapshot, url: &str) -> Result<String> {
-    let file = snapshot.status(&context.locate(url)?).await?;
+/// It is read with the rights of the table's owner, who named it.
+async fn read_schema(
+    context: &Context,
+    snapshot: &Snapshot,
+    table: &Table,
+    url: &str,
+) -> Result<String> {
+    let (location, owner) = (context.locate(url)?, snapshot.rights_of(&table.owner()).await?);
+    crate::authorize::check_path(&owner, snapshot, &location, skep_metastore::PathAccess::Read)
+        .await?;
+    let file = snapshot.status(&location).await?;
     let file = file.filter(|file| !file.is_directory() && file.size <= MAX_SCHEMA_BYTES);
     let file = file.ok_or_else(|| error!(NotFound, "avro.schema.url: {url} is no schema file"))?;
     let pieces: Vec<_> = context.fs().read(&file)?.try_collect().await?;

@@ -12,7 +12,7 @@ use skep_expr::Zone;
 use skep_model::{HiveVersion, Properties, Quoting, Result, bail, error};
 
 use table::{HIVE_FAMILIES, HIVE_VERSION};
-pub(crate) use table::{QUOTING, SETTINGS, Setting, TIME_ZONE, Values};
+pub(crate) use table::{QUOTING, SETTINGS, Setting, TAG, TIME_ZONE, Values};
 
 /// `TZ`, or else the system's zone.
 static MACHINE_ZONE: LazyLock<String> = LazyLock::new(|| {

@@ -26,6 +26,7 @@ pub(crate) struct Setting {
 
 pub(crate) const HIVE_VERSION: &str = "skep.hive.version";
 pub(crate) const QUOTING: &str = "skep.quoting";
+pub(crate) const TAG: &str = "hive.query.tag";
 pub(crate) const TIME_ZONE: &str = "hive.local.time.zone";
 
 macro_rules! settings {
@@ -42,6 +43,11 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "hive.variable.substitute", Flag, "true", "Whether `${...}` is replaced in statements";
     "hive.variable.substitute.depth", Count, "40", "How deeply variables may refer to variables";
     "hive.query.timeout.seconds", Duration, "0s", "Cancels a statement that runs for longer; 0 is no limit";
+    TAG, Text, "", "A name for the session's statements, which KILL QUERY takes in place of an id";
+    "tez.queue.name", Text, "", "The queue that statements run in";
+    "mapreduce.job.queuename", Text, "", "The queue, if `tez.queue.name` is not set";
+    "mapred.job.queue.name", Text, "", "The queue, if neither of those is set";
+    "hive.security.authorization.enabled", Fixed, "true", "Grants are always enforced";
     "skep.cache", Flag, "true", "Scans use the cache of decoded columns";
     "skep.optimize.join.order", Flag, "true", "Joins run in the order estimated to be cheapest, not as written";
     "skep.optimize.join.filters", Flag, "true", "Scans drop the rows that a join above them would drop";

@@ -3,9 +3,10 @@
 use chrono::DateTime;
 use skep_expr::Zone;
 use skep_fs::Snapshot;
+use skep_model::secrets::redact_properties;
 use skep_model::{
-    Column, Constraint, Database, HiveType, HiveVersion, Partition, Properties, Result, Rule,
-    StorageFormat, Table, TableKind, error,
+    Column, Constraint, Database, HiveType, HiveVersion, Partition, Privilege, Properties, Result,
+    Rule, StorageFormat, Table, TableKind, error,
 };
 use skep_syntax::ast::{Describe, Detail};
 use skep_syntax::quote_string;
@@ -46,11 +47,17 @@ pub(super) async fn table(
     snapshot: &Snapshot,
     describe: &Describe,
 ) -> Result<Vec<Row>> {
-    let table = context.table(snapshot, &describe.table).await?;
-    let partition = match describe.partition.is_empty() {
+    let table = super::without_secrets(&*context.table(snapshot, &describe.table).await?);
+    // A partition's values and a column's statistics tell of the rows.
+    let shows_statistics = describe.detail == Detail::Formatted && !describe.column.is_empty();
+    if shows_statistics || !describe.partition.is_empty() {
+        context.require_whole(&[Privilege::Select], &table)?;
+    }
+    let mut partition = match describe.partition.is_empty() {
         true => None,
         false => Some(Selection::of(context, &table, &describe.partition)?.one(snapshot).await?),
     };
+    partition.iter_mut().for_each(|it| redact_properties(&mut it.format.serde_properties));
     let subject = Subject { table: &table, partition: partition.as_ref() };
     let mut page = Page { context, rows: Vec::new() };
     if !describe.column.is_empty() {
@@ -229,7 +236,7 @@ impl Page<'_> {
         self.heading("# Detailed Table Information");
         self.field("Database:", visible_name(&table.name).database);
         if self.context.query.version >= HiveVersion::V3 {
-            self.field("OwnerType:", "USER");
+            self.field("OwnerType:", table.access.owner_kind.to_string());
         }
         self.field("Owner:", &table.owner);
         self.field("CreateTime:", self.time(table.created)?);
@@ -331,16 +338,31 @@ fn section(rule: &Rule) -> (u8, &'static str) {
 }
 
 pub(super) fn database(context: &Context, database: &Database, extended: bool) -> Vec<Row> {
-    let Database { name, comment, location, managed_location, owner, properties } = database;
+    let Database { name, comment, location, managed_location, owner, properties, .. } = database;
     let (comment, managed) =
         (comment.as_deref().unwrap_or_default(), managed_location.as_deref().unwrap_or_default());
     let properties =
         if extended && !properties.is_empty() { java_map(properties) } else { String::new() };
     vec![match context.query.version {
-        HiveVersion::V4 => {
-            row([name, comment, location, managed, owner, "USER", "", "", &properties])
-        }
-        _ => row([name, comment, location, owner, "USER", &properties]),
+        HiveVersion::V4 => row([
+            name,
+            comment,
+            location,
+            managed,
+            owner,
+            &database.access.owner_kind.to_string(),
+            "",
+            "",
+            &properties,
+        ]),
+        _ => row([
+            name,
+            comment,
+            location,
+            owner,
+            &database.access.owner_kind.to_string(),
+            &properties,
+        ]),
     }]
 }
 
@@ -358,7 +380,7 @@ pub(super) async fn function(
             format!("{name}({}) - A macro.", joined(parameters, ", ")),
             "Function type:TEMPORARY".into(),
         )
-    } else if let Some(class) = functions.class_of(name, &context.query.database) {
+    } else if let Some(class) = functions.class_of(name, &context.query.database, true) {
         let is_temporary = context.session.state().functions.contains_key(name);
         let kind = if is_temporary { "TEMPORARY" } else { "PERSISTENT" };
         let summary = format!("There is no documentation for function '{name}'");

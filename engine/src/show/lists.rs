@@ -20,7 +20,10 @@ pub(super) fn names(names: impl IntoIterator<Item = String>, pattern: &Pattern) 
 }
 
 pub(super) async fn database(snapshot: &Snapshot, name: &Ident) -> Result<Arc<Database>> {
-    ddl::find_database(snapshot, &name.name).await.map_err(|error| error.at(name.position))
+    let found = ddl::find_database(snapshot, &name.name).await;
+    let mut database = found.map_err(|error| error.at(name.position))?;
+    skep_model::secrets::redact_properties(&mut Arc::make_mut(&mut database).properties);
+    Ok(database)
 }
 
 /// The tables and views of a database, by default the current one, whose names match.

@@ -10,10 +10,12 @@ mod summary;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringViewArray};
-use skep_model::{Column, HiveType, HiveVersion, QueryContext, Result};
+use skep_model::secrets::redact_properties;
+use skep_model::{Column, Error, HiveType, HiveVersion, QueryContext, Result, Table};
 use skep_syntax::ast::{Describe, Detail, Show};
 
 use crate::context::Context;
+use crate::control;
 use crate::ddl::statistics::Subject;
 pub(crate) use pattern::Pattern;
 
@@ -52,6 +54,7 @@ pub(crate) fn columns(show: &Show, query: &QueryContext) -> Vec<Column> {
         Show::CreateTable(_) => "createtab_stmt",
         Show::CreateDatabase(_) => "createdb_stmt",
         Show::Indexes { .. } => "idx_name tab_name col_names idx_tab_name idx_type comment",
+        Show::Control(show) => control::column_names(show),
         Show::Extensions => "extension kind name",
         Show::Bindings => "class parameters returns definition",
         Show::Conf(_) => "default type desc",
@@ -93,7 +96,9 @@ pub(crate) async fn run(context: &Context, show: &Show) -> Result<(Vec<Column>, 
 
 async fn rows(context: &Context, show: &Show) -> Result<Vec<Row>> {
     let snapshot = context.snapshot().await?;
-    let table = |name| context.table(&snapshot, name);
+    let table = async |name| {
+        Ok::<_, Error>(Arc::new(without_secrets(&*context.table(&snapshot, name).await?)))
+    };
     let pattern = |text: &Option<String>| Pattern::of_names(text.as_deref(), context.query.version);
     match show {
         Show::Databases { pattern: text } => {
@@ -133,6 +138,7 @@ async fn rows(context: &Context, show: &Show) -> Result<Vec<Row>> {
         Show::Indexes { table: name, formatted } => {
             Ok(lists::indexes(&*table(name).await?, *formatted))
         }
+        Show::Control(show) => control::show(context, &snapshot, show).await,
         Show::Extensions => Ok(lists::extensions(context)),
         Show::Bindings => lists::bindings(&snapshot).await,
         Show::Conf(key) => lists::setting(key),
@@ -151,8 +157,16 @@ async fn rows(context: &Context, show: &Show) -> Result<Vec<Row>> {
 impl Context {
     /// Only `skep sql` offers its caller's files.
     fn is_command_line(&self) -> bool {
-        self.session.options().files.is_some()
+        self.has_caller_files()
     }
+}
+
+/// A table's definition as it may be shown.
+pub(crate) fn without_secrets(table: &Table) -> Table {
+    let mut table = table.clone();
+    redact_properties(&mut table.properties);
+    redact_properties(&mut table.format.serde_properties);
+    table
 }
 
 /// `{a=1, b=2}`, as Java prints a map.

@@ -5,9 +5,12 @@ use std::sync::Arc;
 use datafusion::arrow::array::{AsArray, RecordBatch, StringViewArray};
 use datafusion::arrow::compute::{is_null, nullif};
 use datafusion::datasource::MemTable;
-use skep_analyzer::{Analyzer, Environment, Relation};
+use skep_analyzer::{Allowance, Analyzer, Environment, Relation};
 use skep_metastore::{PartitionValues, Snapshot};
-use skep_model::{Column, HiveType, Quoting, Result, Table, TableName, error, partition_part};
+use skep_model::{
+    Column, HiveType, Principal, Privilege, Quoting, Result, Table, TableName, error,
+    partition_part,
+};
 use skep_syntax::ast::{
     BinaryOp, Expr, ExprKind, Literal, OrderItem, Query, QueryBody, ShowPartitions, Statement,
 };
@@ -26,6 +29,7 @@ pub(super) async fn list(
     show: &ShowPartitions,
 ) -> Result<Vec<Row>> {
     let table = context.table(snapshot, &show.table).await?;
+    context.require_whole(&[Privilege::Select], &table)?;
     if table.partition_columns.is_empty() {
         return Err(
             error!(Invalid, "Table {} is not partitioned", table.name).at(show.table.position)
@@ -55,8 +59,12 @@ fn decoded(name: &str) -> String {
 struct Listing(Relation);
 
 impl Environment for Listing {
-    fn relation(&self, name: &TableName) -> Option<Relation> {
+    fn relation(&self, name: &TableName, _: bool) -> Option<Relation> {
         (name.name == NAME_COLUMN).then(|| self.0.clone())
+    }
+
+    fn allowance(&self, _: &[Principal], _: &Table) -> Result<Allowance> {
+        Ok(Allowance::default())
     }
 }
 

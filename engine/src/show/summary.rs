@@ -189,7 +189,10 @@ pub(super) async fn table_status(
         let table = context.find_table(snapshot, &listed.name).await?.unwrap_or(listed);
         let partition = match spec.is_empty() {
             true => None,
-            false => Some(Selection::of(context, &table, spec)?.one(snapshot).await?),
+            false => {
+                context.require_whole(&[skep_model::Privilege::Select], &table)?;
+                Some(Selection::of(context, &table, spec)?.one(snapshot).await?)
+            }
         };
         let subject = Subject { table: &table, partition: partition.as_ref() };
         let files = subject.files(snapshot).await?;

@@ -52,6 +52,11 @@ pub(super) async fn explain(
         let text = if logical {
             plan.display_indent().to_string()
         } else {
+            if run && context.hides_rows(&plan)? {
+                return Err(context
+                    .rights
+                    .refusal("EXPLAIN ANALYZE", "all the rows that it would count"));
+            }
             let planned = context.planned(plan).await?;
             let mut display = DisplayableExecutionPlan::new(planned.plan.as_ref());
             if run {
@@ -81,7 +86,8 @@ pub(super) fn analyze(
         let name = change.table().resolve(database);
         let mut plans =
             vec![(Some(format!("Find files of {name}")), analyzer.touched_files(change)?)];
-        if let Some(Relation::Table { provider, .. }) = environment.relation(&name) {
+        if let Some(Relation::Table { provider, table }) = environment.relation(&name, true) {
+            context.require_change(change, &table)?;
             let rows = analyzer.changed_rows(change, provider)?;
             plans.push((Some("Rewrite those files".into()), rows.plan));
         }
@@ -98,13 +104,14 @@ pub(super) fn analyze(
                 let verb = if branch.overwrite { "Overwrite" } else { "Insert into" };
                 let target = match branch.target {
                     Target::Table { table, .. } => {
+                        context.require_insert(&table, branch.overwrite)?;
                         crate::temporary::visible_name(&table.name).to_string()
                     }
                     Target::Directory(directory) => format!("directory {}", directory.path),
                 };
-                (Some(format!("{verb} {target}")), branch.rows.plan)
+                Ok((Some(format!("{verb} {target}")), branch.rows.plan))
             })
-            .collect(),
+            .collect::<Result<_>>()?,
         _ => Vec::new(),
     })
 }

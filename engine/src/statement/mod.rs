@@ -8,15 +8,17 @@ use std::time::{Duration, Instant};
 
 use futures::{FutureExt, StreamExt};
 use skep_analyzer::{Analyzed, Change, Parameter};
-use skep_model::{ErrorKind, HiveType, Result, bail};
+use skep_extension::SYSTEM_DATABASE;
+use skep_model::secrets::{HIDDEN, is_secret_key, scrub};
+use skep_model::{Error, ErrorKind, HiveType, Result, bail};
 use skep_syntax::Parsed;
-use skep_syntax::ast::Statement;
+use skep_syntax::ast::{AlterTable, Ddl, Statement};
 
 use crate::context::Context;
 use crate::environment::Environment;
 use crate::execution::{Answer, Description};
 use crate::temporary::with_visible_names;
-use crate::{Monitor, Session, ddl, show, write};
+use crate::{Monitor, Session, control, ddl, show, write};
 
 /// How often a write is tried when other writers keep changing what it reads.
 const MAX_ATTEMPTS: u32 = 20;
@@ -54,20 +56,65 @@ pub(crate) async fn run(
     monitor: Monitor,
 ) -> Result<Answer> {
     let text = session.substitute(&sql)?;
-    let parsed = match parse(&session, &text)? {
+    let answer = run_text(session.clone(), &text, parameters, monitor).await;
+    answer.map_err(|error| without_secrets(error, &session, &text))
+}
+
+/// An error may quote any part of its statement.
+fn without_secrets(error: Error, session: &Session, text: &str) -> Error {
+    let state = session.state();
+    let values = state.variables.iter().chain(&state.environment).chain(state.settings.iter());
+    let secrets = values.filter(|(key, value)| value.len() > 3 && is_secret_key(key));
+    let message =
+        secrets.fold(scrub(&error.message, text), |it, (_, value)| it.replace(value, HIDDEN));
+    Error { message, ..error }
+}
+
+/// Whether a statement may do enough work to have to wait for a slot. One that only looks at
+/// `sys` must get through when a queue is full.
+fn needs_slot(session: &Session, parsed: &Parsed) -> bool {
+    let database = &session.state().database;
+    let mut databases = parsed.tables.iter().map(|it| it.database.as_ref().unwrap_or(database));
+    match &parsed.statement {
+        Statement::Load(_) | Statement::Insert(_) | Statement::CreateTableAs(..) => true,
+        Statement::Ddl(ddl) => matches!(
+            **ddl,
+            Ddl::CreateMaterializedView(..)
+                | Ddl::RebuildMaterializedView(_)
+                | Ddl::Analyze { .. }
+                | Ddl::Export { .. }
+                | Ddl::Import(_)
+                | Ddl::AlterTable { action: AlterTable::Compact, .. }
+        ),
+        Statement::Control(_) | Statement::Prepare(..) => false,
+        _ => databases.any(|name| name != SYSTEM_DATABASE),
+    }
+}
+
+async fn run_text(
+    mut session: Session,
+    text: &str,
+    parameters: Vec<Parameter>,
+    monitor: Monitor,
+) -> Result<Answer> {
+    let parsed = match parse(&session, text)? {
         Command::Own(parsed) => parsed,
         Command::Extension(statement) => {
             let batches = statement.run(session.connection()).await?;
             return Ok(Answer::rows("OK", statement.columns(), batches));
         }
     };
+    monitor.record().command = command(&parsed.statement);
+    if needs_slot(&session, &parsed) {
+        session = session.admit(&monitor).await?;
+    }
     let started = Instant::now();
     let mut attempt = 1;
     loop {
         let (tables, parameters) = (parsed.tables.clone(), parameters.clone());
         let context = Context::new(session.clone(), tables, parameters, monitor.clone()).await?;
-        context.note_text(&text);
-        monitor.log(format!("Executing {}", command(&parsed.statement)));
+        context.note_text(text);
+        monitor.log(format!("Executing {} as {}", command(&parsed.statement), monitor.id()));
         match dispatch(&context, &parsed.statement).await {
             Err(error)
                 if error.kind == ErrorKind::Conflict
@@ -96,6 +143,7 @@ fn command(statement: &Statement) -> &'static str {
         Statement::Merge(_) => "MERGE",
         Statement::CreateTableAs(..) => "CREATE TABLE AS",
         Statement::Ddl(definition) => ddl::command(definition),
+        Statement::Control(control) => control::command(control),
         Statement::Show(show) => show::command(show),
         Statement::ShowSetting(_) | Statement::ShowSettings { .. } => "SHOW",
         Statement::Explain { .. } => "EXPLAIN",
@@ -154,6 +202,9 @@ async fn dispatch(context: &Context, statement: &Statement) -> Result<Answer> {
             write::load(context, load).boxed().await.map(|()| written(None))?
         }
         Statement::Ddl(ddl) => ddl::run(context, ddl).boxed().await.map(|()| written(None))?,
+        Statement::Control(it) => {
+            control::run(context, it).boxed().await.map(|()| written(None))?
+        }
         Statement::Prepare(name, text) => {
             prepared::define(context, name, text).map(|()| written(None))?
         }
@@ -187,10 +238,11 @@ pub(crate) async fn describe(
         parameters: Vec::new(),
     };
     let text = session.substitute(&sql)?;
-    let Parsed { statement, tables, parameter_count } = match parse(&session, &text)? {
-        Command::Own(parsed) => parsed,
-        Command::Extension(statement) => return Ok(plain(statement.columns())),
-    };
+    let Parsed { statement, tables, parameter_count } =
+        match parse(&session, &text).map_err(|error| without_secrets(error, &session, &text))? {
+            Command::Own(parsed) => parsed,
+            Command::Extension(statement) => return Ok(plain(statement.columns())),
+        };
     if parameter_count > MAX_PARAMETERS {
         bail!(Limit, "A statement may have at most {MAX_PARAMETERS} parameters");
     }

@@ -1,5 +1,6 @@
 //! Statements about the session itself: USE, SET, ADD FILE, BEGIN and the like.
 
+use skep_model::secrets::redact_value;
 use skep_model::{Quoting, Result, bail, error};
 use skep_syntax::ast::{ResourceAction, Statement};
 
@@ -64,6 +65,7 @@ pub(super) async fn run(context: &Context, statement: &Statement) -> Result<Vec<
 fn show_setting(context: &Context, key: &str) -> Result<String> {
     let session = &context.session;
     let value = session.setting(key).or_else(|| session.setting(&format!("hivevar:{key}")));
+    let value = value.map(|value| redact_value(key, &value).into_owned());
     Ok(match (context.quoting, value) {
         (Quoting::Standard, Some(value)) => value,
         (Quoting::Standard, None) => bail!(NotFound, "Setting {key} is undefined"),
@@ -78,5 +80,6 @@ fn show_settings(context: &Context, with_defaults: bool) -> Vec<String> {
     for setting in SETTINGS.iter().filter(|_| with_defaults) {
         values.entry(setting.key.into()).or_insert_with(|| setting.default.into());
     }
-    values.iter().chain(&state.variables).map(|(key, value)| format!("{key}={value}")).collect()
+    let all = values.iter().chain(&state.variables);
+    all.map(|(key, value)| format!("{key}={}", redact_value(key, value))).collect()
 }

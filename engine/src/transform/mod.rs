@@ -12,7 +12,7 @@ use std::sync::Arc;
 use datafusion::common::Result as PlanResult;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
+use datafusion::logical_expr::UserDefinedLogicalNode;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
@@ -21,27 +21,12 @@ use datafusion::physical_plan::{
     Partitioning, PlanProperties,
 };
 use skep_analyzer::Transform;
-use skep_model::{Reach, Result, error};
+use skep_model::error;
 
 use crate::context::Context;
 use process::Program;
 pub(crate) use process::{clean_command, pipes, split_arguments, tail};
 pub(crate) use resources::{Resources, change_resources};
-
-/// Refuses a plan that runs a program, even within a view, unless the user may.
-pub(crate) fn authorize(context: &Context, plan: &LogicalPlan) -> Result<()> {
-    if let Err(refusal) = context.rights.require(Reach::Programs, "TRANSFORM") {
-        let mut runs_a_program = false;
-        skep_planner::each_node(plan, |node| {
-            runs_a_program |=
-                matches!(node, LogicalPlan::Extension(e) if e.node.as_any().is::<Transform>());
-        })?;
-        if runs_a_program {
-            return Err(refusal);
-        }
-    }
-    Ok(())
-}
 
 pub(crate) fn plan(
     node: &dyn UserDefinedLogicalNode,

@@ -103,10 +103,13 @@ impl Program {
         let program = if added.is_file() { added } else { name.into() };
         let mut command = clean_command(program, &context.query.time_zone);
         // Hive gives a program its settings, under names that a shell can read.
-        let settings =
-            context.query.settings.iter().map(|(key, value)| {
-                (key.replace(|ch: char| !ch.is_ascii_alphanumeric(), "_"), value)
-            });
+        let (session, state) = (&context.session, context.session.state());
+        let settings = context
+            .query
+            .settings
+            .iter()
+            .filter(|(key, _)| !session.is_servers_secret(&state, key))
+            .map(|(key, value)| (key.replace(|ch: char| !ch.is_ascii_alphanumeric(), "_"), value));
         command.args(&self.arguments[1..]).current_dir(folder).envs(settings);
         command.spawn().map_err(|cause| {
             error!(NotFound, "TRANSFORM cannot start '{name}': {cause}")

@@ -79,6 +79,9 @@ async fn add_file(context: &Context, path: &str) -> Result<()> {
         false => context.locate_local(path).await?,
     };
     let snapshot = context.snapshot().await?;
+    if !context.has_caller_files() || path.starts_with("hdfs:") {
+        context.check_read(&snapshot, &source).await?;
+    }
     let mut entries: Vec<_> = snapshot.status(&source).await?.into_iter().collect();
     let (Some(parent), false) = (source.parent(), entries.is_empty()) else {
         bail!(NotFound, "{path} does not exist");

@@ -26,6 +26,7 @@ const SMALL_FILE: u64 = 128 << 20;
 pub(crate) async fn change(context: &Context, change: Change<'_>) -> Result<Option<u64>> {
     let snapshot = context.snapshot().await?;
     let table = context.table(&snapshot, change.table()).await?;
+    context.require_change(change, &table)?;
     check_writable(&table).map_err(|error| error.at(change.table().position))?;
     let environment = Environment::fetch_from(context, &snapshot).await?.sharing();
 

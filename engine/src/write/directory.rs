@@ -43,6 +43,9 @@ pub(super) async fn sink(
             (location, Some(Delivery { files: files.clone(), staged, path }))
         }
     };
+    if delivery.is_none() {
+        context.check_write(snapshot, &location).await?;
+    }
     let named = |(index, column): (usize, Column)| Column::new(format!("_col{index}"), column.ty);
     let table = Table {
         name: TableName::new("directory", &target.path),

@@ -76,6 +76,9 @@ async fn plan_branch(
     snapshot: &Snapshot,
     AnalyzedInsert { target, overwrite, if_not_exists, rows }: AnalyzedInsert,
 ) -> Result<Option<(Branch, Arc<dyn ExecutionPlan>)>> {
+    if let Target::Table { table, .. } = &target {
+        context.require_insert(table, overwrite)?;
+    }
     let (sink, delivery) = match target {
         Target::Directory(target) => {
             directory::sink(context, snapshot, &target, rows.columns).await?
@@ -184,7 +187,7 @@ pub(crate) async fn create_table_as(
     if create.location.is_some() && !transaction.view().data_files(&directory).await?.is_empty() {
         bail!(AlreadyExists, "CREATE TABLE AS cannot use {directory}, which is not empty");
     }
-    ddl::create_table(&mut transaction, &table).await?;
+    ddl::create_table(context, &mut transaction, &table).await?;
     staged.apply(context, &mut transaction).await?;
     context.commit(transaction).await?;
     Ok(count)

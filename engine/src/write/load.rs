@@ -7,13 +7,14 @@ use datafusion::logical_expr::LogicalPlanBuilder;
 use futures::{StreamExt, TryStreamExt};
 use skep_formats::Format;
 use skep_fs::{FileStatus, Location, Snapshot, is_hidden};
-use skep_metastore::PartitionValues;
+use skep_metastore::{PartitionValues, PathAccess};
 use skep_model::{Result, Table, bail, error};
 use skep_syntax::ast::Load;
 
 use super::insert::check_writable;
 use super::sink::Sink;
 use super::staged::{self, Mode, Staged};
+use crate::authorize::check_path;
 use crate::context::Context;
 use crate::environment::Environment;
 use crate::scan::FileTable;
@@ -27,9 +28,10 @@ pub(crate) async fn load(context: &Context, load: &Load) -> Result<()> {
     };
     let snapshot = context.snapshot().await?;
     let table = context.table(&snapshot, &load.table).await?;
+    context.require_insert(&table, load.overwrite)?;
     check_writable(&table).map_err(|error| error.at(load.table.position))?;
     let values = static_values(context, &table, load)?;
-    let files = source_files(&snapshot, &source, &load.path).await?;
+    let files = source_files(context, &snapshot, &source, load).await?;
     let mode = if load.overwrite { Mode::Overwrite } else { Mode::Append };
     let sink = Sink::new(context, &snapshot, table.clone(), &values, mode).await?;
 
@@ -54,19 +56,31 @@ fn static_values(context: &Context, table: &Arc<Table>, load: &Load) -> Result<P
 
 /// The files that a glob matches, and those in the directories that it matches.
 async fn source_files(
+    context: &Context,
     snapshot: &Snapshot,
     source: &Location,
-    written: &str,
+    load: &Load,
 ) -> Result<Vec<FileStatus>> {
+    let is_checked = !(load.local && context.has_caller_files());
+    if is_checked {
+        context.check_read(snapshot, source).await?;
+    }
     let mut matches = match snapshot.status(source).await? {
         Some(exact) => vec![exact],
         None => snapshot.glob(source).await?,
     };
     matches.retain(|found| found.location == *source || !is_hidden(found.location.name()));
     let locations: Vec<_> = matches.into_iter().map(|found| found.location).collect();
+    for location in locations.iter().filter(|_| is_checked) {
+        check_path(&context.rights, snapshot, location, PathAccess::Read).await?;
+        // They are moved.
+        if !load.local {
+            check_path(&context.rights, snapshot, location, PathAccess::Write).await?;
+        }
+    }
     let files = snapshot.data_files_of(&locations).await?.concat();
     if files.is_empty() {
-        bail!(NotFound, "Invalid path '{written}': no files match {source}");
+        bail!(NotFound, "Invalid path '{}': no files match {source}", load.path);
     }
     if let Some(hidden) = files.iter().find(|file| is_hidden(file.location.name())) {
         return Err(error!(Invalid, "Tables ignore files such as {}", hidden.location)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::common::{Column as ColumnRef, ScalarValue};
 use datafusion::logical_expr::{LogicalPlan, Projection};
 use skep_expr::{Rules, Typed};
-use skep_model::{Column, HiveType, QueryContext, Result, bail, error};
+use skep_model::{Column, HiveType, Principal, QueryContext, Result, bail, error};
 use skep_syntax::ast;
 
 use crate::bind::Outer;
@@ -63,7 +63,10 @@ pub struct Analyzer<'a> {
     pub(crate) rules: Rules,
     pub(crate) parameters: RefCell<Vec<Parameter>>,
     pub(crate) relations: Cell<usize>,
+    /// How many tables have been read with rights that a view lends.
+    pub(crate) borrowed_reads: Cell<usize>,
     names: Cell<usize>,
+    user: [Principal; 1],
 }
 
 impl<'a> Analyzer<'a> {
@@ -78,12 +81,20 @@ impl<'a> Analyzer<'a> {
             rules: Rules::of(context),
             parameters: RefCell::new(parameters.to_vec()),
             relations: Cell::new(0),
+            borrowed_reads: Cell::new(0),
             names: Cell::new(0),
+            user: [Principal::user(&context.user)],
         }
     }
 
     pub fn query(&self, query: &ast::Query) -> Result<Analyzed> {
         Ok(self.planner().query(query, Placement::Top)?.into())
+    }
+
+    /// The query of a materialized view that belongs to `owner`.
+    pub fn stored_query(&self, query: &ast::Query, owner: Principal) -> Result<Analyzed> {
+        let readers = [self.user[0].clone(), owner];
+        Ok(self.planner().reading_as(&readers).query(query, Placement::Top)?.into())
     }
 
     /// The value of an expression that reads no table, converted as on insert.
@@ -115,6 +126,8 @@ impl<'a> Analyzer<'a> {
             outer: None,
             expansions: 0,
             inside_macro: None,
+            readers: &self.user,
+            sees_session: true,
         }
     }
 }
@@ -132,6 +145,9 @@ pub(crate) struct Planner<'a> {
     pub expansions: usize,
     /// In its own body, a macro's name means the built-in function that it hides.
     pub inside_macro: Option<&'a str>,
+    /// These two are as [`Environment`] takes them.
+    pub readers: &'a [Principal],
+    pub sees_session: bool,
 }
 
 impl Planner<'_> {

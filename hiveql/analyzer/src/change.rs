@@ -15,6 +15,7 @@ use skep_expr::Typed;
 use skep_model::{Column, DEFAULT_PARTITION, HiveVersion, Result, Table, bail, error};
 use skep_syntax::ast::{self, JoinConstraint, JoinKind, MergeAction};
 
+use crate::access::deny;
 use crate::analyzer::Planner;
 use crate::bind::{Binder, Clause};
 use crate::guard::guard;
@@ -135,7 +136,8 @@ impl Planner<'_> {
         let Relation::Table { table, provider } = self.relation(change.table())? else {
             bail!(Internal, "a view was taken for a table");
         };
-        let mut rows = self.table(change.table(), &table, part.unwrap_or(provider))?;
+        let rows = self.table(change.table(), &table, part.unwrap_or(provider))?;
+        let mut rows = deny(rows, &self.analyzer.environment.allowance_to_change(&table)?);
         if let Some(name) = change.alias() {
             rows.scope.alias(&ast::TableAlias { name: name.clone(), columns: vec![] })?;
         }

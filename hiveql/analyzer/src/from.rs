@@ -11,6 +11,7 @@ use skep_functions::Kind;
 use skep_model::{Error, HiveType, Result, Table, TableKind, View, bail, error};
 use skep_syntax::ast;
 
+use crate::access::behind_barrier;
 use crate::analyzer::Planner;
 use crate::bind::function_kind;
 use crate::query::Placement;
@@ -58,7 +59,7 @@ impl Planner<'_> {
 
     pub fn relation(&self, name: &ast::ObjectName) -> Result<Relation> {
         let resolved = name.resolve(self.database);
-        (self.analyzer.environment.relation(&resolved))
+        (self.analyzer.environment.relation(&resolved, self.sees_session))
             .ok_or_else(|| error!(UnknownTable, "Table not found: {resolved}").at(name.position))
     }
 
@@ -73,7 +74,7 @@ impl Planner<'_> {
                 && let Relation::Table { table, provider } = self.relation(name)?
                 && let Some(part) = self.analyzer.environment.sample(provider.as_ref(), size)
             {
-                return Ok((self.table(name, &table, part)?, Some(table)));
+                return Ok((self.allowed(self.table(name, &table, part)?, &table)?, Some(table)));
             }
             let error = error!(Invalid, "{} has no files to sample by size", name.name);
             return Err(error.with_hint("use TABLESAMPLE (BUCKET 1 OUT OF n ON rand())"));
@@ -81,14 +82,18 @@ impl Planner<'_> {
         if let Some(rows) = cte {
             return Ok((rows, None));
         }
-        Ok(match self.relation(name)? {
-            Relation::Table { table, provider } => {
-                (self.table(name, &table, provider)?, Some(table))
+        let (rows, table) = match self.relation(name)? {
+            Relation::Table { table, provider } => (self.table(name, &table, provider)?, table),
+            Relation::View { table, query } => {
+                // One who may not read the view learns nothing of what is beneath it.
+                self.analyzer.environment.allowance(self.readers, &table)?;
+                (self.view(&table, &query)?, table)
             }
-            Relation::View { table, query } => (self.view(&table, &query)?, Some(table)),
-        })
+        };
+        Ok((self.allowed(rows, &table)?, Some(table)))
     }
 
+    /// All of a table's rows and columns, whoever may read them.
     pub fn table(
         &self,
         name: &ast::ObjectName,
@@ -123,10 +128,13 @@ impl Planner<'_> {
         Ok(Rows { plan: Arc::new(plan), scope })
     }
 
-    fn view(&self, table: &Table, query: &ast::Query) -> Result<Rows> {
+    pub fn view(&self, table: &Table, query: &ast::Query) -> Result<Rows> {
         let name = &table.name;
         let TableKind::View(view) = &table.kind else { bail!(Internal, "{name} is not a view") };
-        let planner = Planner { database: &view.database, ..self.expanding(name)? };
+        let readers = [self.readers, &[table.owner()]].concat();
+        let planner =
+            Planner { database: &view.database, ..self.expanding(name)?.reading_as(&readers) };
+        let borrowed_before = self.analyzer.borrowed_reads.get();
         // A position in the view's text would mislead; the innermost view is the one to name.
         let rows = planner.query(query, Placement::Inner).map_err(|error| {
             let error = Error { position: None, ..error };
@@ -147,7 +155,9 @@ impl Planner<'_> {
                 ..ScopeColumn::new(&column.name, self.assign(value, &column.ty)?)
             })
         });
-        self.output(rows.plan, columns.collect::<Result<_>>()?)
+        let rows = self.output(rows.plan, columns.collect::<Result<_>>()?)?;
+        let lends = self.analyzer.borrowed_reads.get() > borrowed_before;
+        Ok(if lends { behind_barrier(rows) } else { rows })
     }
 
     fn table_function(&self, call: &ast::Call) -> Result<Rows> {

@@ -65,7 +65,7 @@ impl Planner<'_> {
                     error!(UnknownColumn, "the {which} side of the join has no column '{name}'")
                         .at(*position)
                 })?;
-                let column = side.scope.columns[index].clone();
+                let column = side.scope.columns[index].readable()?.clone();
                 if !keeps_only_left(kind) {
                     side.scope.columns[index].visibility = Visibility::Qualified;
                 }

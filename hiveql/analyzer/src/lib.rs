@@ -8,6 +8,7 @@
 //! Every column that a plan computes gets a name that is unique in its statement, such as
 //! `total#7`. So a query may repeat a name, and an expression means the same wherever it is moved.
 
+mod access;
 mod analyzer;
 mod bind;
 mod change;
@@ -33,9 +34,9 @@ mod values;
 
 pub use analyzer::{Analyzed, Analyzer};
 pub use change::{Change, FILE_NAME_COLUMN};
-pub use environment::{Constraints, Environment, Macro, MacroBody, Relation};
+pub use environment::{Allowance, Constraints, Environment, Macro, MacroBody, Relation};
 pub use insert::{AnalyzedInsert, Target};
-pub use nodes::{KeepOrder, Transform};
+pub use nodes::{Barrier, KeepOrder, Transform};
 pub use parameter::Parameter;
 pub use query::MOST_REPEATED_NODES;
 pub use strict::strict_check;

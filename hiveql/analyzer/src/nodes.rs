@@ -67,6 +67,39 @@ impl UserDefinedLogicalNodeCore for KeepOrder {
     }
 }
 
+/// Stands over rows from which some have been taken that the user may not see. An expression that
+/// was moved beneath it could tell of those, by failing or by what it gives to a program.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
+pub struct Barrier {
+    pub input: Plan,
+}
+
+impl UserDefinedLogicalNodeCore for Barrier {
+    fn name(&self) -> &str {
+        "Barrier"
+    }
+
+    fn inputs(&self) -> Vec<&LogicalPlan> {
+        vec![&self.input]
+    }
+
+    fn schema(&self) -> &DFSchemaRef {
+        self.input.schema()
+    }
+
+    fn expressions(&self) -> Vec<Expr> {
+        vec![]
+    }
+
+    fn fmt_for_explain(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Barrier")
+    }
+
+    fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> Result<Self> {
+        Ok(Self { input: Arc::new(inputs.remove(0)) })
+    }
+}
+
 /// Streams every column of `input` through a program.
 #[derive(Clone, Debug)]
 pub struct Transform {

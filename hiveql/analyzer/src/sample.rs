@@ -43,7 +43,9 @@ impl Planner<'_> {
                 bail!(Invalid, "TABLESAMPLE needs ON, because the table has no buckets");
             };
             for name in &bucketed.columns {
-                keys.extend(scope.find(&[], name)?.map(|column| column.value.clone()));
+                if let Some(column) = scope.find(&[], name)? {
+                    keys.push(column.readable()?.value.clone());
+                }
             }
         }
         let version = table.and_then(|table| table.properties.get("bucketing_version"));

@@ -1,11 +1,12 @@
 //! The columns that a clause can name.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use datafusion::common::Column as ColumnRef;
 use datafusion::logical_expr::Expr;
 use skep_expr::Typed;
-use skep_model::{HiveType, Result, bail, error};
+use skep_model::{Error, HiveType, Result, bail, error};
 use skep_syntax::ast;
 
 use crate::plan::Plan;
@@ -34,12 +35,18 @@ pub(crate) struct ScopeColumn {
     pub name: String,
     pub value: Typed,
     pub visibility: Visibility,
+    /// Why the user may not name it.
+    pub denied: Option<Arc<Error>>,
 }
 
 impl ScopeColumn {
     pub fn new(name: impl Into<String>, value: Typed) -> Self {
         let visibility = Visibility::Visible;
-        Self { database: None, table: None, name: name.into(), value, visibility }
+        Self { database: None, table: None, name: name.into(), value, visibility, denied: None }
+    }
+
+    pub fn readable(&self) -> Result<&Self> {
+        self.denied.as_ref().map_or(Ok(self), |refusal| Err(Error::clone(refusal)))
     }
 
     pub fn of_plan(name: impl Into<String>, column: ColumnRef, ty: HiveType) -> Self {

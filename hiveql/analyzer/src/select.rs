@@ -121,6 +121,7 @@ impl Planner<'_> {
     }
 
     fn transform(&self, input: Rows, program: &ast::Transform) -> Result<Rows> {
+        self.analyzer.environment.allow_programs(self.readers)?;
         let input_columns = (input.scope.columns.iter())
             .map(|column| Column::new(&column.name, column.value.ty.clone()))
             .collect();

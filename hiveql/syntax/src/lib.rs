@@ -55,8 +55,13 @@ pub fn parse_prepared(text: &str, quoting: Quoting, arguments: &[Expr]) -> Resul
 
 /// Parses a stored expression, such as a column's default.
 pub fn parse_expr(text: &str, quoting: Quoting) -> Result<Expr> {
+    Ok(parse_condition(text, quoting)?.0)
+}
+
+/// As [`parse_expr`], with the names of the tables that its subqueries read.
+pub fn parse_condition(text: &str, quoting: Quoting) -> Result<(Expr, Vec<ObjectName>)> {
     let mut parser = Parser::new(text, quoting)?;
     let expr = parser.expr()?;
     parser.expect_end()?;
-    Ok(expr)
+    Ok((expr, parser.into_tables()))
 }

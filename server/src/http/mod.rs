@@ -4,6 +4,7 @@ mod caller_files;
 mod connection;
 mod files;
 mod sql;
+mod yarn;
 
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ pub async fn serve(listener: Listener, service: Arc<Service>) {
         .route("/user", get(async |Extension(user): Extension<User>| Json(user.name)))
         .layer(DefaultBodyLimit::max(MAX_MESSAGE));
     let router = (service.engine.routes().nest("/api/v1", api))
+        .nest("/ws/v1/cluster", yarn::routes(service.engine.clone()))
         .layer(middleware::from_fn_with_state(service.clone(), log_in))
         .route("/healthz", get("ok\n"));
     tokio::join!(

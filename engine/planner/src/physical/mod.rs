@@ -179,6 +179,7 @@ impl Builder<'_> {
 
     fn unary(&mut self, op: Op, input: Rows, input_rows: f64) -> Result<Rows> {
         Ok(match op {
+            Op::Barrier => input,
             Op::Filter(conditions) => self.filter(input, conditions)?,
             Op::Compute(definitions) => self.compute(input, definitions)?,
             Op::Aggregate(aggregate) => self.aggregate(aggregate, input, input_rows)?,

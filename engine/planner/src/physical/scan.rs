@@ -30,7 +30,7 @@ pub(super) fn is_small(query: &Query) -> bool {
                 rows += table_rows(scan);
                 shows_first_rows &= scan.fetch.is_some() && exact_filters(scan).is_some();
             }
-            Op::Compute(_) | Op::Limit { .. } => {}
+            Op::Compute(_) | Op::Limit { .. } | Op::Barrier => {}
             _ => shows_first_rows = false,
         }
     }

@@ -7,8 +7,8 @@ use skep_expr::balanced;
 use crate::Rewrites;
 use crate::columns::{Columns, Id, Ids};
 use crate::expression::{
-    conjuncts, has_subquery, implied, not_null_under, reads, reads_only, simplify, size, strict_in,
-    substitute, without_repeats,
+    conjuncts, each_part, has_subquery, implied, not_null_under, reads, reads_only, simplify, size,
+    strict_in, substitute, without_repeats,
 };
 use crate::node::{Definition, Node, Op, Query, Window};
 
@@ -101,6 +101,10 @@ impl Pusher<'_> {
             }
             Op::Compute(definitions) => self.through_definitions(definitions, demand)?,
             Op::Sort { .. } => (demand, vec![]),
+            Op::Barrier => {
+                let (below, staying) = demand.filters.into_iter().partition(only_compares);
+                (Demand { filters: below, ..demand }, staying)
+            }
             Op::Aggregate(aggregate) if aggregate.sets.is_none() && !aggregate.keys.is_empty() => {
                 self.on_keys(&aggregate.keys, demand)
             }
@@ -203,6 +207,23 @@ impl Pusher<'_> {
     }
 }
 
+/// Whether a filter can do nothing with a row but keep or drop it.
+fn only_compares(filter: &Expr) -> bool {
+    let mut compares = true;
+    each_part(filter, |part| {
+        compares &= match part {
+            Expr::BinaryExpr(BinaryExpr { op, .. }) => {
+                op.is_logic_operator() || op.negate().is_some()
+            }
+            Expr::Column(_) | Expr::Literal(..) | Expr::InList(_) | Expr::Not(_) => true,
+            // The analyzer uses DataFusion's casts only to widen.
+            Expr::IsNull(_) | Expr::IsNotNull(_) | Expr::Cast(_) => true,
+            _ => false,
+        }
+    });
+    compares
+}
+
 fn has_no_rows(mut node: &Node) -> bool {
     while matches!(node.op, Op::Compute(_) | Op::Filter(_)) {
         node = &node.inputs[0];
@@ -216,7 +237,9 @@ fn push_limit(node: &mut Node, rows: usize) {
     match &mut node.op {
         Op::Sort { fetch, .. } => lower(fetch),
         Op::Scan(scan) => lower(&mut scan.fetch),
-        Op::Compute(_) | Op::Union(_) => node.inputs.iter_mut().for_each(|i| push_limit(i, rows)),
+        Op::Compute(_) | Op::Union(_) | Op::Barrier => {
+            node.inputs.iter_mut().for_each(|i| push_limit(i, rows))
+        }
         _ => {}
     }
 }

@@ -107,8 +107,11 @@ impl Binder<'_> {
             return self.grouping_call(&call.args);
         }
         if self.planner.inside_macro != Some(name)
-            && let Some(definition) =
-                self.planner.analyzer.environment.sql_macro(name, self.planner.database)?
+            && let Some(definition) = self.planner.analyzer.environment.sql_macro(
+                name,
+                self.planner.database,
+                self.planner.sees_session,
+            )?
         {
             if call.over.is_some() || call.distinct {
                 bail!(Invalid, "{name} is not an aggregate function");

@@ -65,6 +65,7 @@ fn fields(value: Typed, names: &[&str]) -> Result<Typed> {
 
 /// A column or a field of it, as a clause with or without `groups` sees it.
 fn read(column: &ScopeColumn, names: &[&str], groups: Option<&Grouping>) -> Result<Typed> {
+    column.readable()?;
     let Some(groups) = groups else { return fields(column.value.clone(), names) };
     for grouped in (0..=names.len()).rev() {
         if let Some(key) = groups.key(&fields(column.value.clone(), &names[..grouped])?) {

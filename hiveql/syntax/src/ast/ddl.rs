@@ -1,6 +1,6 @@
 //! Statements that define and change databases, tables, views and functions.
 
-use skep_model::{Buckets, Column, HiveType, Position, Properties};
+use skep_model::{Buckets, Column, HiveType, Position, Principal, Properties};
 
 use super::{BinaryOp, Expr, Ident, ObjectName, Query};
 
@@ -123,7 +123,7 @@ pub struct CreateDatabase {
 #[derive(Clone, Debug, PartialEq)]
 pub enum AlterDatabase {
     SetProperties(Properties),
-    SetOwner(String),
+    SetOwner(Principal),
     SetLocation(String),
     SetManagedLocation(String),
 }
@@ -216,7 +216,7 @@ pub enum AlterTable {
         keys: Vec<String>,
         if_exists: bool,
     },
-    SetOwner(String),
+    SetOwner(Principal),
     SetSerde {
         class: String,
         properties: Properties,

@@ -1,6 +1,9 @@
 //! Statements, apart from the definitions in [`Ddl`].
 
-use super::{CreateTable, Cte, Ddl, Expr, Ident, Insert, ObjectName, PartitionSpec, Query, Source};
+use super::{
+    Control, CreateTable, Cte, Ddl, Expr, Ident, Insert, ObjectName, PartitionSpec, Query,
+    ShowControl, Source,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Statement {
@@ -15,6 +18,7 @@ pub enum Statement {
     /// `CREATE TABLE ... AS query`
     CreateTableAs(Box<CreateTable>, Box<Query>),
     Ddl(Box<Ddl>),
+    Control(Box<Control>),
     /// SHOW and DESCRIBE.
     Show(Box<Show>),
     Explain {
@@ -156,6 +160,7 @@ pub enum Show {
         table: ObjectName,
         formatted: bool,
     },
+    Control(ShowControl),
     Extensions,
     Bindings,
     /// `SHOW CONF 'key'`

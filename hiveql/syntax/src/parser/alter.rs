@@ -42,7 +42,7 @@ impl Parser<'_> {
         Ok(if self.eat("dbproperties") {
             AlterDatabase::SetProperties(self.properties()?)
         } else if self.eat("owner") {
-            AlterDatabase::SetOwner(self.owner()?)
+            AlterDatabase::SetOwner(self.principal()?)
         } else if self.eat("location") {
             AlterDatabase::SetLocation(self.string()?)
         } else if self.eat("managedlocation") {
@@ -50,16 +50,6 @@ impl Parser<'_> {
         } else {
             return Err(self.expected("DBPROPERTIES, OWNER, LOCATION or MANAGEDLOCATION"));
         })
-    }
-
-    fn owner(&mut self) -> Result<String> {
-        if !self.eat_any(&["user", "role", "group"]) {
-            return Err(self.expected("USER or ROLE"));
-        }
-        // Unlike other names, a user's keeps its case.
-        let written = self.peek().text.trim_matches(['`', '"']);
-        self.identifier()?;
-        Ok(written.into())
     }
 
     fn alter_materialized_view(&mut self) -> Result<Ddl> {
@@ -212,7 +202,7 @@ impl Parser<'_> {
         } else if self.eat("location") {
             AlterTable::SetLocation(self.string()?)
         } else if self.eat("owner") {
-            AlterTable::SetOwner(self.owner()?)
+            AlterTable::SetOwner(self.principal()?)
         } else if self.eat("skewed location") {
             self.parenthesized_list(Self::expr)?;
             AlterTable::SetSkewedLocations

@@ -96,7 +96,10 @@ impl Parser<'_> {
             return Ok(Statement::SetTimeZone((!is_default).then_some(zone)));
         }
         if self.look(1).kind != Kind::Symbol && self.look(1).kind != Kind::End {
-            self.refuse("SET ", &["role", "transaction", "session characteristics"])?;
+            if self.eat("role") {
+                return Ok(Statement::Control(Box::new(self.set_roles()?)));
+            }
+            self.refuse("SET ", &["transaction", "session characteristics"])?;
         }
         if self.is_standard() {
             return self.standard_set();

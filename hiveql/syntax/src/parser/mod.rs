@@ -4,6 +4,7 @@ mod alter;
 mod call;
 mod command;
 mod constraint;
+mod control;
 mod create;
 mod expr;
 mod format;
@@ -249,6 +250,10 @@ impl<'a> Parser<'a> {
         }
         let start = self.tokens[first].offset;
         Ok(Written { tree, text: self.text[start..tokens.last().map_or(start, Token::end)].into() })
+    }
+
+    pub(crate) fn into_tables(self) -> Vec<ObjectName> {
+        self.state.tables
     }
 
     fn look(&self, ahead: usize) -> Token<'a> {

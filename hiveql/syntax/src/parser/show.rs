@@ -8,16 +8,7 @@ use crate::ast::{
 };
 use crate::lexer::Kind;
 
-const UNSUPPORTED: &[&str] = &[
-    "grant",
-    "roles",
-    "role grant",
-    "current roles",
-    "principals",
-    "resource plans",
-    "resource plan",
-    "connectors",
-];
+const UNSUPPORTED: &[&str] = &["resource plans", "resource plan", "connectors"];
 
 impl Parser<'_> {
     pub(super) fn show(&mut self) -> Result<Statement> {
@@ -97,6 +88,9 @@ impl Parser<'_> {
     }
 
     fn show_others(&mut self) -> Result<Option<Show>> {
+        if let Some(show) = self.show_control()? {
+            return Ok(Some(Show::Control(show)));
+        }
         let formatted = self.eat("formatted");
         if self.eat_any(&["index on", "indexes on"]) {
             return Ok(Some(Show::Indexes { table: self.table_in_database()?, formatted }));

@@ -9,13 +9,10 @@ use crate::ast::{Ddl, ExprKind, Import, Msck, ObjectKind, Statement};
 
 /// Hive's statements that Skep does not have.
 const UNSUPPORTED: &[&str] = &[
-    "grant",
-    "revoke",
     "lock",
     "unlock",
     "repl",
     "abort",
-    "kill query",
     "compile",
     "disable workload",
     "enable workload",
@@ -26,7 +23,6 @@ const UNSUPPORTED: &[&str] = &[
 
 /// What CREATE, ALTER and DROP apply to in Hive, and not in Skep.
 pub(super) const UNSUPPORTED_OBJECTS: &[&str] = &[
-    "role",
     "scheduled query",
     "resource plan",
     "trigger",
@@ -125,6 +121,9 @@ impl Parser<'_> {
             .is_any(&["select", "with", "from", "insert", "values", "(", "map", "reduce", "merge"])
         {
             return self.query_or_write();
+        }
+        if let Some(control) = self.control()? {
+            return Ok(Statement::Control(Box::new(control)));
         }
         self.refuse("", UNSUPPORTED)?;
         let unknown = self.expected("a statement");

@@ -15,9 +15,12 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar("current_catalog()", "Always `hive`.", 0..=0, |_, _| Ok(Typed::string("hive"))),
     scalar("current_user()", "The session's user.", 0..=0, |_, ctx| Ok(Typed::string(&ctx.user)))
         .also(&["logged_in_user"]),
-    scalar("current_groups()", "The user's groups: an empty array.", 0..=0, |_, ctx| {
-        make_array(Vec::new(), ctx)
-    }),
+    scalar(
+        "current_groups()",
+        "The user's roles, and groups in the directory.",
+        0..=0,
+        |_, ctx| make_array(ctx.groups.iter().map(Typed::string).collect(), ctx),
+    ),
     scalar(
         "current_date()",
         "The date on which the statement started, in the session's zone.",
