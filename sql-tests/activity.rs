@@ -171,7 +171,7 @@ async fn sessions_and_statements_are_recorded_for_their_users() {
 #[tokio::test]
 async fn secrets_show_nowhere() {
     const SECRET: &str = "hunter2hunter2";
-    let server = Server::start_with(|command| _ = command.env("RUST_LOG", "debug"));
+    let server = Server::start_with(|command| _ = command.env("SKEP_LOG", "debug"));
     let mut shown = String::new();
     for mut client in server.both_ports().await {
         for sql in [

@@ -105,6 +105,8 @@ impl Engine {
         let closing = &self.0.closing;
         let collection = self.file_system().clone().collect_forever();
         self.runtime().spawn(closing.clone().run_until_cancelled_owned(collection));
+        let sweeping = crate::sweep::sweep_forever(self.clone());
+        self.runtime().spawn(closing.clone().run_until_cancelled_owned(sweeping));
         for service in self.extensions().all(|e| &e.services) {
             let (service, host) = (service.clone(), Arc::new(self.clone()));
             self.runtime().spawn(closing.clone().run_until_cancelled_owned(async move {

@@ -41,6 +41,7 @@ mod session;
 mod settings;
 mod show;
 mod statement;
+mod sweep;
 mod system;
 mod temporary;
 mod transform;

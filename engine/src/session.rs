@@ -13,14 +13,17 @@ use skep_extension::{Connection, ResultSet, SYSTEM_DATABASE};
 use skep_metastore::{Metastore, Rights};
 use skep_model::secrets::{HIDDEN, is_secret_key};
 use skep_model::{
-    ADMIN, DEFAULT_DATABASE, HiveType, Properties, QueryContext, Quoting, Result, Table, bail,
+    ADMIN, DEFAULT_DATABASE, ErrorKind, HiveType, Properties, QueryContext, Quoting, Result, Table,
+    bail,
 };
 
 use crate::execution::{Description, Execution, joined};
 use crate::queues::Queue;
 use crate::temporary::Temporaries;
 use crate::transform::Resources;
-use crate::{CallerFiles, Engine, Monitor, activity, queues, settings, statement, variables};
+use crate::{
+    AuditEvent, CallerFiles, Engine, Monitor, activity, queues, settings, statement, variables,
+};
 
 /// Who a session is for.
 #[derive(Clone, Default)]
@@ -175,7 +178,21 @@ impl Session {
         types: Vec<Option<HiveType>>,
     ) -> Result<Description> {
         let description = statement::describe(self.clone(), sql.into(), types);
-        joined(self.engine().runtime().spawn(description).await)
+        let runtime =
+            self.engine().queues().runtime(&queues::wanted(&self.settings(&self.state())));
+        let described =
+            joined(runtime.as_ref().unwrap_or(self.engine().runtime()).spawn(description).await);
+        if let Some(refusal) = described.as_ref().err().filter(|e| e.kind == ErrorKind::Permission)
+        {
+            self.engine().audit(AuditEvent {
+                user: self.user().into(),
+                client: self.options().client,
+                action: "PREPARE".into(),
+                object: refusal.message.clone(),
+                allowed: false,
+            });
+        }
+        described
     }
 
     /// Does what `SET key=value` does, with no substitution in the value. The key may start with

@@ -137,8 +137,9 @@ async fn every_kind_of_statement_is_refused_on_every_front_end() {
     server.restart();
     let mut admin = server.hs2().await;
     assert_eq!(state(&mut admin).await, before);
+    // `skep sql` runs `dfs` itself, as file commands.
     let refusals = "SELECT count(*) FROM sys.audit_log WHERE NOT allowed AND query_id IS NOT NULL";
-    assert_eq!(admin.text(refusals).await, (4 * count).to_string());
+    assert_eq!(admin.text(refusals).await, (4 * count - 2).to_string());
 }
 
 #[tokio::test]

@@ -84,7 +84,10 @@ async fn a_filter_still_lets_partitions_be_pruned() {
     let explain = "EXPLAIN SELECT name FROM hr.staff WHERE region = 'north'";
     let (pruned, whole) =
         (bob.text(explain).await, bob.text("EXPLAIN SELECT name FROM hr.staff").await);
-    assert!(pruned.contains("1 file") && whole.contains("2 files"), "{pruned}\n{whole}");
+    assert!(
+        !pruned.contains("region=south") && whole.contains("region=south"),
+        "{pruned}\n{whole}"
+    );
 }
 
 /// A query under policies gives what it gives on a copy that holds only what they leave.

@@ -83,6 +83,7 @@ fn is_key_part(ch: char) -> bool {
 /// Where the secrets are, in order.
 fn find(text: &str) -> Vec<Range<usize>> {
     let (mut secrets, mut next, mut first) = (Vec::new(), 0, None);
+    let (mut previous, mut defines_user) = ("", false);
     while let Some(gap) = text[next..].find(is_key_part) {
         let start = next + gap;
         next = text[start..].find(|ch| !is_key_part(ch)).map_or(text.len(), |end| start + end);
@@ -90,7 +91,13 @@ fn find(text: &str) -> Vec<Range<usize>> {
         // The value of a SET is raw text, blanks and all.
         let is_raw = first.get_or_insert(word).eq_ignore_ascii_case("set");
         let is = |name: &str| word.eq_ignore_ascii_case(name);
-        let secret = if let Some(authority) = rest.strip_prefix("://") {
+        let follows = |name: &str| previous.eq_ignore_ascii_case(name);
+        defines_user |= (is("user") || is("role")) && (follows("create") || follows("alter"));
+        previous = word;
+        let secret = if defines_user && is("password") {
+            // However it was mistyped.
+            Some(rest.len() - rest.trim_start().len()..rest.len())
+        } else if let Some(authority) = rest.strip_prefix("://") {
             url_password(authority).map(|secret| secret.start + 3..secret.end + 3)
         } else if is("thin") && rest.starts_with(':') {
             // Oracle's `jdbc:oracle:thin:user/password@host`.
@@ -165,10 +172,11 @@ mod tests {
     #[test]
     fn secrets_are_hidden_however_they_are_written() {
         for (text, shown) in [
-            ("ALTER USER a PASSWORD 'x y';", "ALTER USER a PASSWORD '***';"),
-            (r"ALTER USER a PASSWORD 'x\' y'", "ALTER USER a PASSWORD '***"),
-            ("ALTER USER a PASSWORD 'x''y'", "ALTER USER a PASSWORD '***"),
-            ("ALTER USER a PASSWORD E'x'", "ALTER USER a PASSWORD E'***"),
+            ("ALTER USER a PASSWORD x 'y';", "ALTER USER a PASSWORD ***"),
+            ("a PASSWORD 'x y';", "a PASSWORD '***';"),
+            (r"a PASSWORD 'x\' y'", "a PASSWORD '***"),
+            ("a PASSWORD 'x''y'", "a PASSWORD '***"),
+            ("a PASSWORD E'x'", "a PASSWORD E'***"),
             ("create user a identified by 'x'", "create user a identified by ***"),
             ("('dbcp.password' = 'x', 'a'='b')", "('dbcp.password' = '***', 'a'='b')"),
             ("{\"apiKey\": \"x\"}", "{\"apiKey\": \"***\"}"),

@@ -86,7 +86,7 @@ pub(super) async fn export(
     }
     let mut metadata = context.fs().create(&target)?;
     let text = export_format::write(
-        &crate::show::without_secrets(&table),
+        &crate::show::without_secrets(context, &table),
         &partitions,
         partitions::default_name(&context.query),
     );

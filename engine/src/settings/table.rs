@@ -47,7 +47,6 @@ pub(crate) const SETTINGS: &[Setting] = settings! {
     "tez.queue.name", Text, "", "The queue that statements run in";
     "mapreduce.job.queuename", Text, "", "The queue, if `tez.queue.name` is not set";
     "mapred.job.queue.name", Text, "", "The queue, if neither of those is set";
-    "hive.security.authorization.enabled", Fixed, "true", "Grants are always enforced";
     "skep.cache", Flag, "true", "Scans use the cache of decoded columns";
     "skep.optimize.join.order", Flag, "true", "Joins run in the order estimated to be cheapest, not as written";
     "skep.optimize.join.filters", Flag, "true", "Scans drop the rows that a join above them would drop";

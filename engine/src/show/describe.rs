@@ -47,7 +47,7 @@ pub(super) async fn table(
     snapshot: &Snapshot,
     describe: &Describe,
 ) -> Result<Vec<Row>> {
-    let table = super::without_secrets(&*context.table(snapshot, &describe.table).await?);
+    let table = super::without_secrets(context, &*context.table(snapshot, &describe.table).await?);
     // A partition's values and a column's statistics tell of the rows.
     let shows_statistics = describe.detail == Detail::Formatted && !describe.column.is_empty();
     if shows_statistics || !describe.partition.is_empty() {

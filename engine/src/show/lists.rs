@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use skep_extension::SYSTEM_DATABASE;
 use skep_metastore::Snapshot;
+use skep_model::secrets::{redact, redact_properties};
 use skep_model::{Database, Properties, Result, Table, TableKind, error};
 use skep_syntax::ast::{Ident, ShowTables, TableType};
 use skep_syntax::quote_string;
@@ -22,7 +23,7 @@ pub(super) fn names(names: impl IntoIterator<Item = String>, pattern: &Pattern) 
 pub(super) async fn database(snapshot: &Snapshot, name: &Ident) -> Result<Arc<Database>> {
     let found = ddl::find_database(snapshot, &name.name).await;
     let mut database = found.map_err(|error| error.at(name.position))?;
-    skep_model::secrets::redact_properties(&mut Arc::make_mut(&mut database).properties);
+    redact_properties(&mut Arc::make_mut(&mut database).properties);
     Ok(database)
 }
 
@@ -107,7 +108,7 @@ pub(super) async fn bindings(snapshot: &Snapshot) -> Result<Vec<Row>> {
             ddl::Body::Expression { text, .. } => format!("AS {text}"),
             ddl::Body::Program { command } => format!("USING {}", quote_string(&command)),
         };
-        vec![class, joined(parameters, ", "), binding.returns.to_string(), body]
+        vec![class, joined(parameters, ", "), binding.returns.to_string(), redact(&body).into()]
     });
     Ok(rows.collect())
 }

@@ -10,8 +10,8 @@ mod summary;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringViewArray};
-use skep_model::secrets::redact_properties;
-use skep_model::{Column, Error, HiveType, HiveVersion, QueryContext, Result, Table};
+use skep_model::secrets::{redact, redact_properties};
+use skep_model::{Column, Error, HiveType, HiveVersion, QueryContext, Result, Table, TableKind};
 use skep_syntax::ast::{Describe, Detail, Show};
 
 use crate::context::Context;
@@ -97,7 +97,7 @@ pub(crate) async fn run(context: &Context, show: &Show) -> Result<(Vec<Column>, 
 async fn rows(context: &Context, show: &Show) -> Result<Vec<Row>> {
     let snapshot = context.snapshot().await?;
     let table = async |name| {
-        Ok::<_, Error>(Arc::new(without_secrets(&*context.table(&snapshot, name).await?)))
+        Ok::<_, Error>(Arc::new(without_secrets(context, &*context.table(&snapshot, name).await?)))
     };
     let pattern = |text: &Option<String>| Pattern::of_names(text.as_deref(), context.query.version);
     match show {
@@ -162,8 +162,13 @@ impl Context {
 }
 
 /// A table's definition as it may be shown.
-pub(crate) fn without_secrets(table: &Table) -> Table {
-    let mut table = table.clone();
+pub(crate) fn without_secrets(context: &Context, table: &Table) -> Table {
+    let (is_own, mut table) = (context.rights.owns(table), table.clone());
+    if let (TableKind::View(view) | TableKind::MaterializedView(view), false) =
+        (&mut table.kind, is_own)
+    {
+        view.text = redact(&view.text).into_owned();
+    }
     redact_properties(&mut table.properties);
     redact_properties(&mut table.format.serde_properties);
     table

@@ -1,10 +1,13 @@
 //! EXPLAIN.
 
+use std::borrow::Cow;
+
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
 use skep_analyzer::{Analyzer, Environment as _, Relation, Target};
+use skep_model::secrets::redact;
 use skep_model::{Result, bail};
 use skep_syntax::ast::Statement;
 
@@ -66,10 +69,12 @@ pub(super) async fn explain(
             }
             if json { display.pgjson(false).to_string() } else { planned.lines(run).join("\n") }
         };
+        // It may show the text of another's view.
+        let shown = |line| if context.rights.is_admin() { Cow::from(line) } else { redact(line) };
         let title = title.filter(|_| !json);
         let indent = if title.is_some() { "  " } else { "" };
         lines.extend(title);
-        lines.extend(text.lines().map(|line| format!("{indent}{line}")));
+        lines.extend(text.lines().map(|line| format!("{indent}{}", shown(line))));
     }
     Ok(lines)
 }

@@ -1,6 +1,7 @@
 //! Parsed footers of ORC and Parquet files, kept between queries.
 
 use std::any::Any;
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -19,6 +20,16 @@ pub struct FooterCache(Arc<DefaultCache<FileIdentity, Footer>>);
 impl FooterCache {
     pub fn new(bytes: usize) -> Self {
         Self(Arc::new(DefaultCache::new(bytes)))
+    }
+
+    pub fn files(&self) -> HashSet<Path> {
+        self.0.list_entries().into_keys().map(|file| file.path).collect()
+    }
+
+    pub fn forget(&self, files: &HashSet<Path>) {
+        for file in self.0.list_entries().keys().filter(|file| files.contains(&file.path)) {
+            self.0.remove(file);
+        }
     }
 
     pub(crate) fn get<T: Any + Send + Sync>(&self, file: &ObjectMeta) -> Option<Arc<T>> {

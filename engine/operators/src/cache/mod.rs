@@ -6,7 +6,7 @@
 mod block;
 mod encode;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -83,6 +83,24 @@ impl ColumnCache {
 
     pub fn bytes(&self) -> usize {
         self.bytes.load(Relaxed)
+    }
+
+    /// Those that it holds columns of, or remembers being asked for.
+    pub fn files(&self) -> HashSet<Path> {
+        let state = self.state.lock();
+        let keys = state.entries.keys().chain(state.misses.keys());
+        let files: Vec<_> = keys.map(|key| Arc::clone(&key.file)).collect();
+        drop(state);
+        files.iter().map(|file| Path::clone(file)).collect()
+    }
+
+    pub fn forget(&self, files: &HashSet<Path>) {
+        let state = &mut *self.state.lock();
+        state.misses.retain(|key, _| !files.contains(&key.file));
+        for (_, entry) in state.entries.extract_if(|key, _| files.contains(&key.file)) {
+            state.by_use.remove(&entry.used);
+            self.bytes.fetch_sub(entry.bytes, Relaxed);
+        }
     }
 
     pub(crate) fn set_room(&self, room: usize) {
