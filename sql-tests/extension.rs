@@ -9,11 +9,12 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::datasource::MemTable;
 use datafusion::execution::SendableRecordBatchStream;
+use futures::StreamExt;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 use skep_extension::{
-    Connection, Extension, Host, Routes, Service, Statement, StatementParser, StorageHandler,
-    SystemTable, TableFunction,
+    Bound, Connection, Directory, Extension, Host, Request, Rider, Routes, Service, Statement,
+    StatementParser, StorageHandler, SystemTable, TableFunction,
 };
 use skep_model::{Column, HiveType, Quoting, Result, Table, TableName, bail};
 use skep_syntax::Parser;
@@ -51,7 +52,7 @@ impl StorageHandler for Memory {
         vec!["com.example.MemoryHandler"]
     }
 
-    async fn create(&self, table: &Table, _: Arc<dyn Connection>) -> Result<()> {
+    async fn create(&self, table: &mut Table, _: Arc<dyn Connection>) -> Result<()> {
         self.tables.lock().insert(table.name.clone(), Vec::new());
         Ok(())
     }
@@ -230,4 +231,64 @@ async fn a_server_runs_an_extensions_services_and_routes() {
     let page = page().basic_auth("admin", Some(PASSWORD)).send().await.unwrap();
     assert_eq!(page.text().await.unwrap(), "1");
     server.stop().await;
+}
+
+/// Notes that a statement was committed, or refuses to let it be.
+struct Note(Option<&'static str>);
+
+#[async_trait]
+impl Rider for Note {
+    async fn apply(&self, transaction: &mut skep_fs::Transaction) -> Result<()> {
+        let Some(text) = self.0 else { bail!(Invalid, "the rider refuses") };
+        transaction.put_record("notes", "last", &text).await
+    }
+}
+
+#[tokio::test]
+async fn a_request_streams_rows_and_commits_with_its_rider() {
+    let warehouse = Embedded::start().await;
+    let mut session = warehouse.admin();
+    let connection = session.connection();
+    session.text("CREATE TABLE t (n bigint)").await;
+    let columns = || vec![Column::new("n", HiveType::BigInt)];
+    let insert = |target: &str, note| {
+        let stream = |n| {
+            let numbers = Arc::new(Int64Array::from(vec![n]));
+            let batch = RecordBatch::try_new(Column::schema(&columns()), vec![numbers]).unwrap();
+            futures::stream::iter([Ok(batch)]).boxed()
+        };
+        Request::new(format!("INSERT INTO {target} SELECT * FROM `#bound`.numbers"))
+            .bind(
+                "numbers",
+                Bound::Rows { columns: columns(), streams: vec![stream(1), stream(2)] },
+            )
+            .carrying(Note(note))
+    };
+
+    assert!(connection.request(insert("t", None)).await.is_err());
+    let done = connection.request(insert("t", Some("kept"))).await.unwrap();
+    assert_eq!((done.rows_written, done.carried), (Some(2), true));
+    assert_eq!(session.text("SELECT sum(n) FROM t").await, "3");
+    let note = connection.metastore().snapshot().await.unwrap().record("notes", "last").await;
+    assert_eq!(note.unwrap(), Some("kept".to_owned()));
+
+    let table = session.tables("default").await.unwrap().remove(0);
+    let files = Directory {
+        path: table.location.clone().unwrap(),
+        columns: columns(),
+        format: table.format.clone(),
+        ..Directory::default()
+    };
+    let append =
+        || insert("`#bound`.files", Some("")).bind("files", Bound::Directory(files.clone()));
+    let refusal = warehouse.guest().connection().request(append()).await.err().unwrap();
+    assert_eq!(refusal.kind, skep_model::ErrorKind::Permission);
+    connection.request(append()).await.unwrap();
+    let read = Request::new("SELECT * FROM `#bound`.files").bind("files", Bound::Directory(files));
+    let read = connection.request(read.carrying(Note(None))).await.unwrap();
+    let batches: Vec<_> = read.rows.try_collect().await.unwrap();
+    assert_eq!(
+        (batches.iter().map(RecordBatch::num_rows).sum::<usize>(), read.carried),
+        (4, false)
+    );
 }

@@ -11,7 +11,7 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 use skep_analyzer::{Analyzed, Barrier, Parameter};
-use skep_extension::{Registry, SYSTEM_DATABASE};
+use skep_extension::{DATABASE_HANDLER, Registry, SYSTEM_DATABASE};
 use skep_fs::{FileSystem, Location, ReadLease, Transaction};
 use skep_metastore::{Rights, Snapshot};
 use skep_model::{
@@ -102,11 +102,14 @@ impl Context {
 
     /// Starts the warehouse's one write transaction. End it with [`Self::commit`].
     pub async fn begin(&self) -> Result<Transaction> {
-        self.fs().begin(&self.query.user).await
+        let transaction = self.fs().begin(&self.query.user).await?;
+        self.session.attached().check(&transaction).await?;
+        Ok(transaction)
     }
 
     /// Commits, after which the statement can no longer be cancelled.
-    pub async fn commit(&self, transaction: Transaction) -> Result<()> {
+    pub async fn commit(&self, mut transaction: Transaction) -> Result<()> {
+        self.session.attached().board(&mut transaction).await?;
         self.monitor.begin_commit();
         self.note_effect();
         transaction.commit().await?;
@@ -153,6 +156,9 @@ impl Context {
         snapshot: &Snapshot,
         name: &TableName,
     ) -> Result<Option<Arc<Table>>> {
+        if let Some(bound) = self.session.attached().table(self, name)? {
+            return Ok(Some(bound));
+        }
         if temporary::is_hidden(&name.database) {
             return Ok(None);
         }
@@ -166,8 +172,28 @@ impl Context {
         {
             return Ok(Some(system::definition(table.as_ref())));
         }
-        let Some(table) = snapshot.table(name).await? else { return Ok(None) };
+        let Some(table) = snapshot.table(name).await? else {
+            let handled = self.handled_tables(snapshot, &name.database, Some(&name.name)).await?;
+            return Ok(handled.into_iter().next());
+        };
         Ok(Some(crate::scan::with_current_columns(self, table).await))
+    }
+
+    /// The tables that an extension defines for a database, or `only` one of them.
+    pub async fn handled_tables(
+        &self,
+        snapshot: &Snapshot,
+        database: &str,
+        only: Option<&str>,
+    ) -> Result<Vec<Arc<Table>>> {
+        let Some(database) = snapshot.database(database).await? else { return Ok(Vec::new()) };
+        let handler = database.properties.get(DATABASE_HANDLER);
+        let handler = handler.and_then(|name| self.extensions().database_handler(name));
+        // Without a right on the database, no one may make the server ask for its tables.
+        let handler = handler.filter(|_| self.rights.has_rights_on_database(&database.name));
+        let Some(handler) = handler else { return Ok(Vec::new()) };
+        let tables = handler.tables(&database, only, self.session.connection()).await?;
+        Ok(tables.into_iter().map(Arc::new).collect())
     }
 
     /// As [`Self::find_table`], for a name in the statement that must exist, and on which the user

@@ -189,6 +189,10 @@ impl Host for Engine {
         Ok(self.open_session(options).connection())
     }
 
+    fn file_system(&self) -> &FileSystem {
+        &self.0.fs
+    }
+
     fn metastore(&self) -> &Metastore {
         self.0.fs.metastore()
     }

@@ -126,6 +126,12 @@ async fn provider(
     snapshot: &Snapshot,
     table: &Arc<Table>,
 ) -> Result<Arc<dyn TableProvider>> {
+    if let Some(rows) = context.session.attached().rows(context, &table.name) {
+        return Ok(rows);
+    }
+    if let Some(directory) = context.session.attached().directory(&table.name) {
+        context.check_read(snapshot, &context.locate(&directory.path)?).await?;
+    }
     if let Some(class) = &table.storage_handler {
         let handler = context.extensions().storage_handler(class)?;
         return handler.scan(table, context.session.connection()).await;

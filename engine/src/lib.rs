@@ -34,6 +34,7 @@ mod monitor;
 mod optimizer;
 mod partitions;
 mod queues;
+mod request;
 mod runtime;
 mod scan;
 mod scratch;

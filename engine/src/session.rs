@@ -9,16 +9,19 @@ use async_trait::async_trait;
 use chrono::Utc;
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use skep_analyzer::{Macro, Parameter};
-use skep_extension::{Connection, ResultSet, SYSTEM_DATABASE};
-use skep_metastore::{Metastore, Rights};
+use skep_extension::{Connection, Request, Response, ResultSet, SYSTEM_DATABASE};
+use skep_fs::{FileSystem, Location};
+use skep_metastore::{Metastore, PathAccess, Rights};
 use skep_model::secrets::{HIDDEN, is_secret_key};
 use skep_model::{
     ADMIN, DEFAULT_DATABASE, ErrorKind, HiveType, Properties, QueryContext, Quoting, Result, Table,
     bail,
 };
 
+use crate::authorize::check_path;
 use crate::execution::{Description, Execution, joined};
 use crate::queues::Queue;
+use crate::request::{self, Attached};
 use crate::temporary::Temporaries;
 use crate::transform::Resources;
 use crate::{
@@ -43,6 +46,7 @@ pub struct Session {
     shared: Arc<Shared>,
     /// Settings that override the session's, for the statements of this handle alone.
     overlay: Arc<Properties>,
+    attached: Arc<Attached>,
     /// Where the statement that has this handle holds a slot. What it runs in turn needs none.
     queue: Option<Arc<Queue>>,
 }
@@ -52,7 +56,12 @@ pub(crate) struct WeakSession(Weak<Shared>);
 
 impl WeakSession {
     pub fn upgrade(&self) -> Option<Session> {
-        Some(Session { shared: self.0.upgrade()?, overlay: Arc::default(), queue: None })
+        Some(Session {
+            shared: self.0.upgrade()?,
+            overlay: Arc::default(),
+            attached: Arc::default(),
+            queue: None,
+        })
     }
 }
 
@@ -116,13 +125,23 @@ impl Session {
             initial_settings: settings,
             state: RwLock::new(state),
         });
-        Self { shared, overlay: Arc::default(), queue: None }
+        Self { shared, overlay: Arc::default(), attached: Arc::default(), queue: None }
     }
 
     /// A handle on this session whose statements run with these settings as well.
     pub fn with_settings(&self, overlay: Properties) -> Result<Self> {
         overlay.iter().try_for_each(|(key, value)| settings::check(key, value))?;
         Ok(Self { overlay: Arc::new(overlay), ..self.clone() })
+    }
+
+    /// A handle for the one statement of an extension's request.
+    pub(crate) fn with_attached(&self, more: Properties, attached: Arc<Attached>) -> Result<Self> {
+        let overlay = Properties::clone(&self.overlay).into_iter().chain(more).collect();
+        Ok(Self { attached, ..self.with_settings(overlay)? })
+    }
+
+    pub(crate) fn attached(&self) -> &Attached {
+        &self.attached
     }
 
     fn settings(&self, state: &State) -> Arc<Properties> {
@@ -397,8 +416,8 @@ impl Session {
     }
 
     /// This session, as extensions see it.
-    pub(crate) fn connection(&self) -> Arc<dyn Connection> {
-        Arc::new(self.clone())
+    pub fn connection(&self) -> Arc<dyn Connection> {
+        Arc::new(Self { attached: Arc::default(), ..self.clone() })
     }
 
     pub(crate) fn state(&self) -> RwLockReadGuard<'_, State> {
@@ -436,6 +455,25 @@ impl Connection for Session {
     async fn run(&self, sql: &str, parameters: &[Option<&str>]) -> Result<ResultSet> {
         let untyped = |text: &Option<&str>| Parameter { ty: None, text: text.map(str::to_owned) };
         self.execute(sql, parameters.iter().map(untyped).collect()).collect().await
+    }
+
+    async fn request(&self, request: Request) -> Result<Response> {
+        request::run(self, request).await
+    }
+
+    fn set(&self, key: &str, value: &str) -> Result<()> {
+        Session::set(self, key, value)
+    }
+
+    async fn locate(&self, text: &str, access: PathAccess) -> Result<Location> {
+        let (fs, rights) = (self.engine().file_system(), self.rights().await?);
+        let location = fs.locate(text, self.user())?;
+        check_path(&rights, &fs.snapshot().await?, &location, access).await?;
+        Ok(location)
+    }
+
+    fn file_system(&self) -> &FileSystem {
+        self.engine().file_system()
     }
 
     fn context(&self) -> QueryContext {

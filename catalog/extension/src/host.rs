@@ -4,8 +4,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
-use skep_metastore::{Metastore, Rights};
+use skep_fs::{FileSystem, Location};
+use skep_metastore::{Metastore, PathAccess, Rights};
 use skep_model::{Column, QueryContext, Reach, Result};
+
+use crate::{Request, Response};
+
+/// Who has logged in, as a route finds it among its request's `axum::Extension`s.
+#[derive(Clone, Debug)]
+pub struct Caller(pub String);
 
 /// A whole result, in memory. A statement that returns no rows has no columns.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +27,20 @@ pub struct ResultSet {
 pub trait Connection: Send + Sync {
     /// Runs one statement. `parameters` are the values of its `?` marks, as text.
     async fn run(&self, sql: &str, parameters: &[Option<&str>]) -> Result<ResultSet>;
+
+    /// Runs one statement, and streams its result. Dropping the future cancels the statement,
+    /// unless it has begun to commit.
+    async fn request(&self, request: Request) -> Result<Response>;
+
+    /// Does what `SET key=value` does, with the value as it is. `hivevar:name` is a variable.
+    fn set(&self, key: &str, value: &str) -> Result<()>;
+
+    /// Reads a path or URI that the user wrote, and checks that they may have this access to all
+    /// that lies there.
+    async fn locate(&self, text: &str, access: PathAccess) -> Result<Location>;
+
+    /// It checks no rights: work for a user through `skep_fs::dfs::Direct`.
+    fn file_system(&self) -> &FileSystem;
 
     /// The user, the current database and the settings.
     fn context(&self) -> QueryContext;
@@ -41,6 +62,8 @@ pub trait Connection: Send + Sync {
 pub trait Host: Send + Sync {
     /// Opens a session with the privileges of `user`, for whom the extension vouches.
     async fn connect(&self, user: &str) -> Result<Arc<dyn Connection>>;
+
+    fn file_system(&self) -> &FileSystem;
 
     fn metastore(&self) -> &Metastore;
 }

@@ -5,15 +5,18 @@
 //! through a [`Connection`], so that the SQL they run takes the same path, with the same
 //! privileges, as a user's own.
 //!
-//! This crate depends on the model and the metastore alone.
+//! This crate depends on the model, the metastore and the file system.
 
 mod host;
 mod parts;
 mod registry;
+mod request;
 
-pub use host::{Connection, Host, ResultSet};
+pub use host::{Caller, Connection, Host, ResultSet};
 pub use parts::{
-    Routes, Service, Statement, StatementParser, StorageHandler, SystemTable, TableFunction,
+    DATABASE_HANDLER, DatabaseHandler, Routes, Service, Statement, StatementParser, StorageHandler,
+    SystemTable, TableFunction,
 };
 pub use registry::{Extension, Registry};
-pub use skep_metastore::SYSTEM_DATABASE;
+pub use request::{BOUND_DATABASE, Batches, Bound, Directory, Request, Response, Rider};
+pub use skep_metastore::{PathAccess, SYSTEM_DATABASE};

@@ -7,7 +7,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::execution::SendableRecordBatchStream;
-use skep_model::{Column, Quoting, Result, Table, bail};
+use skep_model::{Column, Database, Quoting, Result, Table, bail};
 
 use crate::{Connection, Host};
 
@@ -36,8 +36,13 @@ pub trait StorageHandler: Send + Sync {
     /// The class names and short names that STORED BY may give, in any case.
     fn names(&self) -> Vec<&str>;
 
-    /// Checks a new table's definition and makes room for its rows.
-    async fn create(&self, _table: &Table, _connection: Arc<dyn Connection>) -> Result<()> {
+    /// Checks a new table's definition, completes it, and makes room for its rows.
+    async fn create(&self, _table: &mut Table, _connection: Arc<dyn Connection>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Checks and completes a definition that ALTER has changed. Other writers wait meanwhile.
+    async fn alter(&self, _table: &mut Table, _connection: Arc<dyn Connection>) -> Result<()> {
         Ok(())
     }
 
@@ -64,6 +69,24 @@ pub trait StorageHandler: Send + Sync {
     ) -> Result<()> {
         bail!(Unsupported, "Table {} is read-only", table.name)
     }
+}
+
+/// The property of a database that names its [`DatabaseHandler`].
+pub const DATABASE_HANDLER: &str = "skep.database.handler";
+
+/// Defines the tables of a database that has none in the metastore.
+#[async_trait]
+pub trait DatabaseHandler: Send + Sync {
+    fn name(&self) -> &str;
+
+    /// Its tables, or `only` the one of that name if there is one. Each has a storage handler.
+    /// Whoever owns a database can set its properties, so check that they are genuine.
+    async fn tables(
+        &self,
+        database: &Database,
+        only: Option<&str>,
+        connection: Arc<dyn Connection>,
+    ) -> Result<Vec<Table>>;
 }
 
 /// A function that stands in FROM: `SELECT * FROM search('index', 'words')`.

@@ -7,7 +7,9 @@ use datafusion::optimizer::OptimizerRule;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use skep_model::{Result, bail, error};
 
-use crate::{Routes, Service, StatementParser, StorageHandler, SystemTable, TableFunction};
+use crate::{
+    DatabaseHandler, Routes, Service, StatementParser, StorageHandler, SystemTable, TableFunction,
+};
 
 /// Fill in the parts that it has, and leave the rest to `..Extension::default()`.
 #[derive(Clone, Default)]
@@ -15,6 +17,7 @@ pub struct Extension {
     pub name: String,
     pub statements: Vec<Arc<dyn StatementParser>>,
     pub storage_handlers: Vec<Arc<dyn StorageHandler>>,
+    pub database_handlers: Vec<Arc<dyn DatabaseHandler>>,
     pub table_functions: Vec<Arc<dyn TableFunction>>,
     pub system_tables: Vec<Arc<dyn SystemTable>>,
     /// They run after Skep's own.
@@ -31,6 +34,7 @@ impl Extension {
         parts.extend(self.statements.iter().map(|part| ("statement", part.name())));
         let handlers = self.storage_handlers.iter().flat_map(|part| part.names());
         parts.extend(handlers.map(|name| ("storage handler", name)));
+        parts.extend(self.database_handlers.iter().map(|part| ("database handler", part.name())));
         parts.extend(self.table_functions.iter().map(|part| ("table function", part.name())));
         parts.extend(self.system_tables.iter().map(|part| ("system table", part.name())));
         parts.extend(self.optimizer_rules.iter().map(|part| ("optimizer rule", part.name())));
@@ -80,6 +84,10 @@ impl Registry {
                 error!(Unsupported, "Storage handler {class} is not supported")
                     .with_hint("SHOW EXTENSIONS lists those that are")
             })
+    }
+
+    pub fn database_handler(&self, name: &str) -> Option<&Arc<dyn DatabaseHandler>> {
+        self.all(|e| &e.database_handlers).find(|handler| handler.name() == name)
     }
 
     pub fn table_function(&self, name: &str) -> Option<&Arc<dyn TableFunction>> {

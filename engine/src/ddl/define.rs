@@ -45,6 +45,9 @@ async fn define(
         table.name.database = database.name.clone();
         snapshot = context.snapshot().await?;
     }
+    if database.properties.contains_key(skep_extension::DATABASE_HANDLER) {
+        bail!(Invalid, "The tables of {} are kept elsewhere, and none can be added", database.name);
+    }
 
     context.require_create(&table.name)?;
 

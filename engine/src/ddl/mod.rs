@@ -166,6 +166,10 @@ impl<'a> Edit<'a> {
     async fn save(self, mut table: Table) -> Result<()> {
         stamp(self.context, &mut table);
         follow_columns(&mut table)?;
+        if let Some(class) = &table.storage_handler {
+            let handler = self.context.extensions().storage_handler(class)?;
+            handler.alter(&mut table, self.context.session.connection()).await?;
+        }
         self.transaction.alter_table(&table.name, &table).await?;
         self.commit().await
     }

@@ -50,10 +50,10 @@ pub(super) async fn create(context: &Context, create: &CreateTable) -> Result<()
     if can_skip(context, create).await? {
         return Ok(());
     }
-    let table = define_table(context, create, None).await?;
+    let mut table = define_table(context, create, None).await?;
     if let Some(class) = &table.storage_handler {
         let handler = context.extensions().storage_handler(class)?;
-        handler.create(&table, context.session.connection()).await?;
+        handler.create(&mut table, context.session.connection()).await?;
     }
     let mut edit = Edit::begin(context).await?;
     if create.if_not_exists && edit.transaction.table(&table.name).await?.is_some() {

@@ -40,6 +40,7 @@ pub(super) async fn matching_tables(
     }
     let pattern = Pattern::of_names(pattern, context.query.version)?;
     let mut tables = context.session.tables(name).await?;
+    tables.extend(context.handled_tables(snapshot, name, None).await?);
     tables.retain(|table| pattern.matches(&table.name.name));
     Ok(tables)
 }

@@ -89,6 +89,13 @@ async fn plan_branch(
                 context.plan(rows.plan).await?,
             )));
         }
+        Target::Table { table, .. }
+            if let Some(bound) = context.session.attached().directory(&table.name) =>
+        {
+            context.check_write(snapshot, &context.locate(&bound.path)?).await?;
+            let sink = Sink::overwriting(context, snapshot, table, Owner::Nobody).await?;
+            (if overwrite { sink } else { sink.appending() }, None)
+        }
         Target::Table { table, static_values } => {
             check_writable(&table)?;
             check_dynamic_partitions(context, &table, static_values.len())?;

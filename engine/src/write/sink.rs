@@ -82,6 +82,10 @@ impl Sink {
         })
     }
 
+    pub fn appending(self) -> Self {
+        Self { mode: Mode::Append, ..self }
+    }
+
     pub async fn new(
         context: &Context,
         snapshot: &Snapshot,
@@ -235,13 +239,20 @@ impl Sink {
 
     /// As in Hive, a directory gets a file even if there are no rows.
     pub fn needs_a_file(&self) -> bool {
-        self.owner == Owner::Nobody && self.file_count.load(Ordering::Relaxed) == 0
+        self.owner == Owner::Nobody
+            && matches!(self.mode, Mode::Overwrite)
+            && self.file_count.load(Ordering::Relaxed) == 0
     }
 
     /// Hive reads a file's bucket from its name.
     pub fn file_name(&self, place: &Place, number: usize) -> String {
         let chosen = self.context.query.setting("hive.output.file.extension");
-        format!("{number:06}_0{}", chosen.unwrap_or(place.format.extension()))
+        let extension = chosen.unwrap_or(place.format.extension());
+        let bound = self.context.session.attached().directory(&self.table.name);
+        match bound.and_then(|directory| directory.file_names.as_ref()) {
+            Some((prefix, first)) => format!("{prefix}{:05}{extension}", first + number),
+            None => format!("{number:06}_0{extension}"),
+        }
     }
 
     pub fn create_file(&self, place: &Place) -> Result<FileWriter> {

@@ -53,6 +53,7 @@ async fn log_in(
         .ok_or_else(|| error!(Authentication, "The request has no Basic authorization"))?;
     let user = service.authenticator.log_in(name, password).await?;
     peer.admit()?;
+    request.extensions_mut().insert(skep_extension::Caller(user.name.clone()));
     request.extensions_mut().insert(user);
     Ok(next.run(request).await)
 }

@@ -9,7 +9,7 @@ use skep_model::{Error, QueryContext, Result, bail, error};
 use crate::file::{MAX_RECORD_BYTES, check_length, damaged};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Codec {
+pub enum Codec {
     /// A zlib stream.
     Deflate,
     Gzip,
@@ -97,7 +97,7 @@ impl Codec {
         Ok(out)
     }
 
-    pub fn compressor(self) -> Result<Compressor> {
+    pub(crate) fn compressor(self) -> Result<Compressor> {
         let level = FAST_DEFLATE;
         Ok(match self {
             Self::Deflate => Compressor::Deflate(flate2::write::ZlibEncoder::new(vec![], level)),

@@ -53,6 +53,16 @@ const MAGICS: [(&str, &[u8]); 6] = [
     ("sequencefile", SEQUENCE_MAGIC),
 ];
 
+/// The name of the format of a file that starts with `head`.
+pub(crate) fn format_of_head(head: &[u8], may_be_text: bool) -> &'static str {
+    // Text may well start with "ORC", but does not go on as binary data does.
+    let is_plain = !head.contains(&0) && !head.iter().any(|&byte| byte > 0xF4);
+    match MAGICS.iter().find(|(_, magic)| head.starts_with(magic)) {
+        Some(("orc" | "parquet", _)) if is_plain && may_be_text => "text",
+        magic => magic.map_or("text", |(format, _)| format),
+    }
+}
+
 impl Format {
     /// How much of a file [`Self::check_file`] needs.
     pub const HEAD_LENGTH: usize = 256;
@@ -204,13 +214,7 @@ impl Format {
         if head.is_empty() || !self.settings.context.flag("hive.fileformat.check", true) {
             return Ok(());
         }
-        // Text may well start with "ORC", but does not go on as binary data does.
-        let is_plain = !head.contains(&0) && !head.iter().any(|&byte| byte > 0xF4);
-        let magic = MAGICS.iter().find(|(_, magic)| head.starts_with(magic));
-        let found = match magic {
-            Some(("orc" | "parquet", _)) if is_plain && self.name() == "text" => "text",
-            _ => magic.map_or("text", |(format, _)| format),
-        };
+        let found = format_of_head(head, self.name() == "text");
         if found != self.name() {
             let expected = self.name();
             bail!(

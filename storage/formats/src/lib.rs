@@ -15,6 +15,7 @@ mod catalog;
 mod cells;
 mod compression;
 mod containers;
+mod detect;
 mod evolution;
 mod file;
 mod footers;
@@ -34,6 +35,8 @@ mod writer;
 pub use catalog::{
     AVRO_SCHEMA_LITERAL, avro_schema_literal, avro_schema_url, class, serde_columns, stored_as,
 };
+pub use compression::Codec;
+pub use detect::detect;
 pub use footers::FooterCache;
 pub use format::Format;
 pub use orc::acid::is_in_transaction_folder;

@@ -111,7 +111,7 @@ impl Parser<'_> {
         }
     }
 
-    pub(super) fn principal(&mut self) -> Result<Principal> {
+    pub fn principal(&mut self) -> Result<Principal> {
         if self.eat(PUBLIC) {
             return Ok(Principal::role(PUBLIC));
         }

@@ -163,6 +163,10 @@ impl Parser<'_> {
             let extended = self.eat("extended");
             return Ok(Show::DescribeDatabase { name: self.identifier()?, extended });
         }
+        // It is an extension's statement.
+        if has_more(self) && self.at("connector") {
+            return Err(self.expected("a table"));
+        }
         if self.eat("function") {
             let extended = self.eat("extended");
             return Ok(Show::DescribeFunction { name: self.function_name()?, extended });

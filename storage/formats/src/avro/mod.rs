@@ -50,6 +50,14 @@ pub(crate) fn columns(literal: Option<&str>, declared: &[Column]) -> Result<Vec<
         .collect())
 }
 
+pub(crate) fn stored_columns(file: &File) -> Result<Vec<Column>> {
+    columns(Some(written_schema(&read_metadata(&mut file.reader(0))?)?), &[])
+}
+
+fn written_schema(metadata: &HashMap<String, String>) -> Result<&str> {
+    metadata.get(SCHEMA).map(String::as_str).ok_or_else(|| damaged("its header has no schema"))
+}
+
 fn schema_text(literal: Option<&str>, columns: &[Column]) -> Result<String> {
     match literal.filter(|literal| *literal != "none") {
         Some(literal) => Ok(literal.into()),
@@ -118,7 +126,7 @@ impl Container for Avro {
     fn decoder(&self, file: File, request: Request) -> Result<Box<dyn Decoder>> {
         let mut input = file.reader(0);
         let metadata = read_metadata(&mut input)?;
-        let written = metadata.get(SCHEMA).ok_or_else(|| damaged("its header has no schema"))?;
+        let written = written_schema(&metadata)?;
         let table = Schema::parse(self.schema_text(&request.columns)?.as_bytes())?;
         let names: Vec<_> =
             request.projection.iter().map(|&it| &*request.columns[it].name).collect();

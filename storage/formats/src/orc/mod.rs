@@ -51,6 +51,12 @@ impl Orc {
     }
 }
 
+pub(crate) async fn stored_columns(file: File, footers: &FooterCache) -> Result<Vec<Column>> {
+    let root = &Tail::fetch(file, footers).await?.root;
+    let columns = root.names().into_iter().zip(&root.children);
+    Ok(columns.map(|(name, node)| Column::new(name.to_lowercase(), node.ty.clone())).collect())
+}
+
 impl Tail {
     async fn fetch(file: File, footers: &FooterCache) -> Result<std::sync::Arc<Self>> {
         let footers = footers.clone();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Int64Type, Schema, SchemaRef, TimeUnit,
+    DataType, Date32Type, Decimal128Type, FieldRef, Int64Type, Schema, SchemaRef, TimeUnit,
 };
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -19,15 +19,16 @@ use datafusion::physical_expr_adapter::{PhysicalExprAdapter, PhysicalExprAdapter
 use skep_expr::Options;
 use skep_expr::decimal::pow10;
 use skep_expr::time::NANOS_PER_DAY;
-use skep_model::{Column, HiveType, Result};
+use skep_model::{Column, HiveType, Result, bail};
 
 use super::footer::Footer;
 use super::{HIVE_TYPES, PROLEPTIC_DATES};
-use crate::arrays;
 use crate::calendar::Clock;
 use crate::evolution::{Matching, convert_leaf, reshape};
+use crate::file::File;
 use crate::scan::in_column;
 use crate::settings::Settings;
+use crate::{FooterCache, arrays};
 
 /// The Julian day number of 1970-01-01.
 pub(super) const EPOCH_JULIAN_DAY: i32 = 2_440_588;
@@ -179,16 +180,43 @@ fn nearest_type(stored: &DataType) -> DataType {
     }
 }
 
+pub(crate) async fn stored_columns(file: &File, footers: &FooterCache) -> Result<Vec<Column>> {
+    let footer = Footer::load(file, footers).await?;
+    let written = written_types(&footer);
+    let column = |(index, field): (usize, &FieldRef)| {
+        let ty = match (written.get(index), field.data_type()) {
+            (Some(ty), _) => ty.clone(),
+            (_, DataType::Timestamp(_, Some(_))) => HiveType::TimestampLocalTz,
+            (_, DataType::Timestamp(..) | DataType::FixedSizeBinary(12)) => HiveType::Timestamp,
+            (_, DataType::UInt8 | DataType::UInt16 | DataType::UInt32) => HiveType::BigInt,
+            (_, stored)
+                if nearest_type(stored) == DataType::Int64 && *stored != DataType::Int64 =>
+            {
+                bail!(Unsupported, "column {} of type {stored} has no Hive type", field.name())
+            }
+            (_, stored) => HiveType::from_arrow(&nearest_type(stored))
+                .map_err(|error| in_column(error, field.name()))?,
+        };
+        Ok(Column::new(field.name(), ty))
+    };
+    footer.schema.fields().iter().enumerate().map(column).collect()
+}
+
+/// Empty unless Skep wrote the file.
+fn written_types(footer: &Footer) -> Vec<HiveType> {
+    match footer.value(HIVE_TYPES).map(str::parse) {
+        Some(Ok(HiveType::Union(types))) => types,
+        _ => Vec::new(),
+    }
+}
+
 impl Columns {
     pub fn new(footer: &Footer, columns: &[Column], settings: &Settings) -> Result<Self> {
         let conversion = Conversion::of(footer, settings)?;
         let fields = footer.schema.fields();
         let wanted: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
         let names: Vec<_> = fields.iter().map(|field| field.name().as_str()).collect();
-        let written = match footer.value(HIVE_TYPES).map(str::parse) {
-            Some(Ok(HiveType::Union(types))) => types,
-            _ => Vec::new(),
-        };
+        let written = written_types(footer);
         let place = |(column, index): (&Column, Option<usize>)| {
             let is_ready = |&index: &usize| match (&column.ty, fields[index].data_type()) {
                 _ if conversion.dates.is_hybrid && footer.has_ancient_dates[index] => false,

@@ -18,6 +18,7 @@ use datafusion::datasource::table_schema::TableSchema;
 use skep_model::{Column, Result};
 
 use self::columns::Columns;
+pub(crate) use self::columns::stored_columns;
 use self::footer::Footer;
 use crate::FooterCache;
 use crate::file::File;
