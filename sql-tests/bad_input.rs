@@ -97,7 +97,7 @@ async fn a_bad_thrift_frame_ends_its_connection_alone() {
     let sasl = b"\x01\0\0\0\x05PLAIN\x02\0\0\0\x04\0u\0p";
     for message in &bad_messages {
         last_words(dial(address, b"").await, message).await;
-        last_words(server.hs2().await.socket, message).await;
+        last_words(server.hs2().await.into_socket(), message).await;
         let frame = [&(message.len() as u32).to_be_bytes()[..], message].concat();
         last_words(dial(address, sasl).await, &frame).await;
     }
@@ -106,7 +106,7 @@ async fn a_bad_thrift_frame_ends_its_connection_alone() {
     // A megabyte is fine after a login, and not before.
     last_words(dial(address, b"").await, &with_field(b"\x0b\x00\x01\x00\x10\x00\x00")).await;
     let kerberos = b"\x01\0\0\0\x06GSSAPI\x02\0\0\0\0";
-    assert!(last_words(dial(address, b"").await, kerberos).await.contains("use PLAIN"));
+    assert!(last_words(dial(address, b"").await, kerberos).await.contains("no Kerberos keytab"));
     assert_eq!(bystander.text("SELECT 1").await, "1");
 }
 
@@ -150,6 +150,8 @@ async fn a_bad_http_request_is_refused_alone() {
     };
     assert_eq!(open().send().await.unwrap().status(), 401);
     assert_eq!(logged_in("{".into()).send().await.unwrap().status(), 400);
+    let thrift = http.post(server.url() + "/cliservice").basic_auth("u", Some("")).body("{}");
+    assert_eq!(thrift.send().await.unwrap().status(), 400);
     // The server may hang up before the client has sent it all.
     let oversized = logged_in(" ".repeat(65 << 20) + "{}").send().await;
     assert!(!oversized.is_ok_and(|response| response.status() != 413));

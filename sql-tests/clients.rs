@@ -4,7 +4,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use crate::support::{
-    PASSWORD, Server, shared_folder, skip, stderr_of_failure, stdout_of, tests_folder,
+    HiveClients, PASSWORD, Server, shared_folder, skip, stderr_of_failure, stdout_of, tests_folder,
 };
 
 /// How many cases of Hive's query tests to run, and how many of them must pass.
@@ -53,6 +53,11 @@ fn pyhive() {
 }
 
 #[test]
+fn sqlalchemy() {
+    pytest("test_sqlalchemy.py");
+}
+
+#[test]
 fn impyla() {
     pytest("test_impyla.py");
 }
@@ -90,15 +95,13 @@ fn psql() {
 
 #[test]
 fn beeline() {
-    let Some(shared) = shared_folder("beeline") else { return };
+    let Some(clients) = HiveClients::find("beeline") else { return };
     let server = server_with_pets();
     fs::write(server.path("pets.sql"), format!("{SCRIPT}!tables\n!columns pets\n")).unwrap();
     let beeline = |password| {
-        let mut command = Command::new(shared.join("tools/reference"));
-        command
-            .args(["beeline", "-u", &format!("jdbc:hive2://{}/default", server.addresses.hs2)])
-            .args(["-n", "admin", "-p", password, "--outputformat=csv2", "--silent=true", "-f"])
-            .arg(server.path("pets.sql"));
+        let mut command =
+            clients.beeline(&format!("jdbc:hive2://{}/default", server.addresses.hs2));
+        command.args(["-n", "admin", "-p", password, "-f"]).arg(server.path("pets.sql"));
         command
     };
     let refused = beeline("wrong").output().unwrap();
@@ -108,6 +111,24 @@ fn beeline() {
     {
         assert!(printed.contains(expected), "{printed}");
     }
+}
+
+#[test]
+fn hive_jdbc() {
+    let Some(clients) = HiveClients::find("hive_jdbc") else { return };
+    // Over HTTP, the driver can send only ASCII in a password.
+    let password = "p@ss:word";
+    let server = Server::start_with(|serve| _ = serve.env("SKEP_ADMIN_PASSWORD", password));
+    let (classes, source) = (server.path(""), tests_folder().join("clients/HiveJdbc.java"));
+    let mut javac = clients.tool("javac");
+    javac.args(["-Xlint:all,-path", "-Werror", "-proc:none", "-cp", &clients.classpath, "-d"]);
+    stdout_of(javac.args([&classes, &source]));
+    let skep::Addresses { hs2, http, .. } = server.addresses;
+    let mut java = clients.tool("java");
+    java.args(["-cp", &format!("{}:{}", classes.display(), clients.classpath), "HiveJdbc"]);
+    java.arg(format!("jdbc:hive2://{hs2}"));
+    java.arg(format!("jdbc:hive2://{http}/;transportMode=http;httpPath=cliservice"));
+    stdout_of(java.envs([("PASSWORD", password), ("LC_ALL", "C.UTF-8"), ("TZ", "UTC")]));
 }
 
 #[test]

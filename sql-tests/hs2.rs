@@ -4,16 +4,11 @@ use std::time::Duration;
 
 use skep::thrift::{Struct, Value, wire_type};
 
-use crate::support::{CREATE_NUMBERS, Client, ENDLESS_QUERY, Hs2, PASSWORD, Server};
+use crate::support::{CREATE_NUMBERS, Client, ENDLESS_QUERY, Hs2, PASSWORD, Server, settings};
 
 const RUNNING: i64 = 1;
 const CANCELED: i64 = 3;
 const TIMED_OUT: i64 = 8;
-
-fn settings(pairs: &[(&str, &str)]) -> Value {
-    let entries = pairs.iter().map(|&(key, value)| (key.into(), value.into()));
-    Value::Map(wire_type::BYTES, wire_type::BYTES, entries.collect())
-}
 
 async fn state(client: &mut Hs2, operation: &Struct) -> i64 {
     client.call("GetOperationStatus", operation.clone()).await.unwrap().integer(2).unwrap()
@@ -28,7 +23,7 @@ async fn nothing_works_without_a_login() {
         assert_eq!(refusal.sqlstate, "28000");
     }
     let owner = server.hs2().await;
-    let mut stranger = Hs2 { session: owner.session.clone(), ..Hs2::dial(address).await };
+    let mut stranger = Hs2::dial(address).await.with_session_of(&owner);
     assert_eq!(stranger.error("SELECT 1").await.sqlstate, "28000");
 }
 
@@ -37,14 +32,59 @@ async fn a_session_is_its_users_alone_and_ends_with_its_connection() {
     let server = Server::start_with(|serve| _ = serve.arg("--auth=trust"));
     let connect = async |user| Hs2::connect(server.addresses.hs2, user, "").await.unwrap();
     let owner = connect("ann").await;
-    let mut same_user = Hs2 { session: owner.session.clone(), ..connect("ann").await };
-    let mut other_user = Hs2 { session: owner.session.clone(), ..connect("bob").await };
+    let mut same_user = connect("ann").await.with_session_of(&owner);
+    let mut other_user = connect("bob").await.with_session_of(&owner);
     assert_eq!(same_user.text("SELECT current_user()").await, "ann");
     assert!(other_user.error("SELECT 1").await.message.contains("Invalid SessionHandle"));
 
     drop(owner);
     while same_user.run("SELECT 1").await.is_ok() {}
     assert!(same_user.error("SELECT 1").await.message.contains("Invalid"));
+}
+
+#[tokio::test]
+async fn nobody_reaches_another_users_operation() {
+    let server = Server::start_with(|serve| _ = serve.arg("--auth=trust"));
+    let binary = async |user| Hs2::connect(server.addresses.hs2, user, "").await.unwrap();
+    let http = async |user| Hs2::over_http(server.addresses.http, user, "").await.unwrap();
+    for (mut owner, mut other) in
+        [(binary("ann").await, binary("bob").await), (http("ann").await, http("bob").await)]
+    {
+        let operation = owner.execute("SELECT 'private'", false).await.unwrap();
+        // The operation's id, as if it were of the other's own session.
+        let ids = |handle: &Struct| handle.child(1).unwrap().clone();
+        let (guid, own) = (ids(&ids(&operation)), ids(&other.session));
+        let forged = Struct::of(1, guid.bytes(1).unwrap().to_vec());
+        let forged = Struct::of(1, Struct::of(1, forged.with(2, own.bytes(1).unwrap().to_vec())));
+        for method in
+            ["FetchResults", "GetResultSetMetadata", "GetOperationStatus", "CancelOperation"]
+        {
+            for handle in [&operation, &forged] {
+                let error = other.call(method, handle.clone()).await.unwrap_err();
+                assert!(error.message.contains("Invalid"), "{method}: {error}");
+            }
+        }
+        other.call("CloseOperation", operation.clone()).await.unwrap_err();
+        other.call("CloseSession", owner.request()).await.unwrap_err();
+        assert_eq!(owner.finish(operation).await.unwrap(), [["private"]]);
+    }
+}
+
+#[tokio::test]
+async fn a_small_result_can_be_read_again_and_a_large_one_says_that_it_cannot() {
+    const FETCH_FIRST: i32 = 4;
+    let server = Server::start();
+    let mut client = server.hs2().await;
+    client.text(CREATE_NUMBERS).await;
+    let operation = client.execute("SELECT i FROM n ORDER BY i", false).await.unwrap();
+    let start = client.fetch(&operation, 9000).await.unwrap();
+    assert_eq!(client.fetch(&operation.clone().with(2, FETCH_FIRST), 9000).await.unwrap(), start);
+    assert_eq!(client.finish(operation).await.unwrap().len(), 1000);
+
+    let operation = client.execute("SELECT concat(space(1000), i) FROM n", false).await.unwrap();
+    client.fetch(&operation, 9000).await.unwrap();
+    let error = client.fetch(&operation.with(2, FETCH_FIRST), 1).await.unwrap_err();
+    assert!(error.message.contains("cannot go back"), "{error}");
 }
 
 #[tokio::test]
@@ -65,11 +105,10 @@ async fn an_idle_session_ends() {
 async fn settings_come_with_the_session_or_with_one_statement() {
     let server = Server::start();
     server.hs2().await.text("CREATE DATABASE d").await;
-    let mut client = Hs2::dial(server.addresses.hs2).await;
     let configuration =
         settings(&[("use:database", "d"), ("set:hivevar:x", "1"), ("set:hiveconf:a.b", "2")]);
     let request = Struct::of(1, 9).with(2, "admin").with(3, PASSWORD).with(4, configuration);
-    client.session = client.call("OpenSession", request).await.unwrap().child(3).unwrap().clone();
+    let mut client = Hs2::open(server.addresses.hs2, request).await.unwrap();
     let query = "SELECT current_database(), ${x}, ${hiveconf:a.b}";
 
     let overlaid = client.request().with(2, query).with(3, settings(&[("a.b", "3")]));
@@ -87,11 +126,20 @@ async fn a_running_statement_is_cancelled_or_times_out() {
     let operation = client.execute(ENDLESS_QUERY, true).await.unwrap();
     assert!(operation.child(1).unwrap().flag(3), "the handle promises rows");
     assert_eq!(state(&mut client, &operation).await, RUNNING);
+    let id = client.query_id(&operation).await;
+    let running = format!("SELECT statement FROM sys.queries WHERE query_id = '{id}'");
+    assert_eq!(client.text(&running).await, ENDLESS_QUERY);
     server.hs2().await.call("CancelOperation", operation.clone()).await.unwrap();
     assert_eq!(state(&mut client, &operation).await, CANCELED);
     assert_eq!(client.fetch(&operation, 1).await.unwrap_err().sqlstate, "01000");
 
     let request = client.request().with(2, ENDLESS_QUERY).with(4, true).with(5, 1i64);
+    let operation = client.start("ExecuteStatement", request).await.unwrap();
+    while state(&mut client, &operation).await == RUNNING {}
+    assert_eq!(state(&mut client, &operation).await, TIMED_OUT);
+
+    let limit = settings(&[("hive.query.timeout.seconds", "2")]);
+    let request = client.request().with(2, ENDLESS_QUERY).with(3, limit).with(4, true);
     let operation = client.start("ExecuteStatement", request).await.unwrap();
     while state(&mut client, &operation).await == RUNNING {}
     assert_eq!(state(&mut client, &operation).await, TIMED_OUT);

@@ -1,9 +1,11 @@
 //! Tests that drive the `skep` binary from outside. See README.md in this folder.
 
+mod abandoned;
 mod access;
 mod activity;
 mod bad_input;
 mod clients;
+mod dbt;
 mod dfs_command;
 mod differential;
 mod durability;
@@ -12,6 +14,7 @@ mod formats;
 mod generated_queries;
 mod hs2;
 mod isolation;
+mod logins;
 mod memory;
 mod pg;
 mod retail;

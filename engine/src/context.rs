@@ -201,8 +201,12 @@ impl Context {
     pub async fn table(&self, snapshot: &Snapshot, name: &ObjectName) -> Result<Arc<Table>> {
         let resolved = name.resolve(&self.query.database);
         let table = self.find_table(snapshot, &resolved).await?;
-        let missing = || error!(UnknownTable, "Table not found '{resolved}'").at(name.position);
-        let table = table.ok_or_else(missing)?;
+        // SQLAlchemy looks for these words, followed by the name as it wrote it.
+        let missing = || match name.database {
+            Some(_) => error!(UnknownTable, "Table not found {resolved}"),
+            None => error!(UnknownTable, "Table not found {} in {}", name.name, resolved.database),
+        };
+        let table = table.ok_or_else(|| missing().at(name.position))?;
         self.note_object(&resolved);
         self.require_visible(&table).map_err(|error| error.at(name.position))?;
         Ok(table)

@@ -31,6 +31,7 @@ struct State {
     killed_by: OnceLock<String>,
     record: Mutex<QueryRecord>,
     slot: Mutex<Option<Slot>>,
+    timed_out: AtomicBool,
     committing: AtomicBool,
     finished: AtomicBool,
     log: Mutex<Vec<String>>,
@@ -116,6 +117,11 @@ impl Monitor {
         self.0.cancel.cancel();
     }
 
+    /// Whether it has run past `hive.query.timeout.seconds`.
+    pub fn has_timed_out(&self) -> bool {
+        self.0.timed_out.load(Ordering::Relaxed)
+    }
+
     /// The log from line `from` on, counting from 0.
     pub fn logs(&self, from: usize) -> Vec<String> {
         self.0.log.lock().get(from..).unwrap_or_default().to_vec()
@@ -180,6 +186,7 @@ impl Monitor {
                 None => error!(Cancelled, "Query was cancelled"),
             },
             () = tokio::time::sleep(limit), if timeout.is_some() => {
+                self.0.timed_out.store(true, Ordering::Relaxed);
                 error!(Cancelled, "Query timed out after {limit:?} (hive.query.timeout.seconds)")
             }
             result = &mut work => return result,

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use crate::auth::{KerberosConfig, LdapConfig};
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum AuthMode {
-    /// Every login needs its user's password
+    /// Every login needs its user's password, or a Kerberos ticket
     #[default]
     Password,
     /// Anyone is whoever they say they are, as in Hive's NONE mode
@@ -38,6 +40,9 @@ pub struct Config {
     /// On each port, of connections that have logged in.
     pub max_connections: usize,
     pub auth: AuthMode,
+    /// Checks the passwords of users who have none of their own.
+    pub ldap: Option<LdapConfig>,
+    pub kerberos: Option<KerberosConfig>,
     /// Without one, `admin` keeps its password, or gets a random one on the first start.
     pub admin_password: Option<String>,
     /// How long a HiveServer2 or HTTP session may be idle.
@@ -58,6 +63,8 @@ impl Config {
             allow_plaintext: false,
             max_connections: 1000,
             auth: AuthMode::default(),
+            ldap: None,
+            kerberos: None,
             admin_password: None,
             session_timeout: Duration::from_secs(4 * 3600),
             stall_timeout: Duration::from_secs(1800),

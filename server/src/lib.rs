@@ -27,6 +27,7 @@ mod script;
 mod server;
 mod sessions;
 
+pub use auth::{KerberosConfig, LdapConfig};
 pub use config::{AuthMode, Config, TlsFiles};
 pub use data_folder::{Addresses, admin_password};
 pub use hs2::thrift;

@@ -21,6 +21,7 @@ pub struct Service {
     pub engine: Engine,
     pub authenticator: Authenticator,
     pub session_timeout: Duration,
+    pub stall_timeout: Duration,
 }
 
 /// A server that is ready for clients.
@@ -45,6 +46,7 @@ impl Server {
         let engine = Engine::open(config.engine.clone(), extensions).await?;
         let metastore = engine.metastore();
         let lock = metastore.lock_server()?;
+        let authenticator = Authenticator::new(&config, engine.clone())?;
         let listen = |protocol, number, application| {
             let (socket, address) = listen((config.bind, number).into(), protocol)?;
             let tls = identity.as_ref().map(|identity| identity.acceptor(application));
@@ -63,14 +65,16 @@ impl Server {
 
         engine.start_services();
         let service = Arc::new(Service {
-            authenticator: Authenticator::new(config.auth, metastore.clone()),
+            authenticator,
+            stall_timeout: config.stall_timeout,
             session_timeout: config.session_timeout,
             engine: engine.clone(),
         });
         let mut listeners = JoinSet::new();
         listeners.spawn(hs2::serve(hs2, service.clone()));
         listeners.spawn(pg::serve(pg, service.clone()));
-        listeners.spawn(http::serve(http, service));
+        listeners.spawn(http::serve(http, service.clone()));
+        listeners.spawn(async move { service.authenticator.disconnect_dropped_users().await });
         Ok(Self { addresses, engine, listeners, announcement, _lock: lock })
     }
 

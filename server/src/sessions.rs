@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use skep_model::{Result, bail, error};
 use uuid::Uuid;
 
-const MAX_SESSIONS: usize = 10_000;
+const MAX_SESSIONS: usize = 20_000;
+const MAX_SESSIONS_OF_A_USER: usize = 10_000;
 const LONGEST_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Sessions<S>(Mutex<HashMap<Uuid, Entry<S>>>);
@@ -30,6 +31,10 @@ impl<S> Sessions<S> {
         let mut entries = self.0.lock();
         if entries.len() == MAX_SESSIONS {
             bail!(Limit, "The server already has {MAX_SESSIONS} open sessions");
+        }
+        let own = entries.values().filter(|entry| entry.owner == owner);
+        if entries.len() >= MAX_SESSIONS_OF_A_USER && own.count() == MAX_SESSIONS_OF_A_USER {
+            bail!(Limit, "User {owner} already has {MAX_SESSIONS_OF_A_USER} open sessions");
         }
         let id = Uuid::new_v4();
         let entry =
@@ -53,10 +58,18 @@ impl<S> Sessions<S> {
         let _removed = { self.0.lock().remove(&id) };
     }
 
+    /// Shows `visit` every session, for ever, often enough to notice a `timeout` in good time.
+    pub async fn patrol(&self, timeout: Duration, visit: impl Fn(&S)) {
+        loop {
+            pause(timeout).await;
+            self.0.lock().values().for_each(|entry| visit(&entry.session));
+        }
+    }
+
     /// Ends, for ever, each session that has been neither used nor busy for `timeout`.
     pub async fn expire(&self, timeout: Duration, is_busy: impl Fn(&S) -> bool) {
         loop {
-            tokio::time::sleep(LONGEST_SWEEP_INTERVAL.min(timeout / 2)).await;
+            pause(timeout).await;
             self.0.lock().retain(|_, entry| {
                 if Arc::strong_count(&entry.session) > 1 || is_busy(&entry.session) {
                     entry.last_used = Instant::now();
@@ -65,4 +78,8 @@ impl<S> Sessions<S> {
             });
         }
     }
+}
+
+async fn pause(timeout: Duration) {
+    tokio::time::sleep(LONGEST_SWEEP_INTERVAL.min(timeout / 2)).await;
 }

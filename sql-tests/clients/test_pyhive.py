@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 from pyhive import hive
+from TCLIService import ttypes
 from TCLIService.ttypes import TOperationState
 from thrift.transport.TTransport import TTransportException
 
@@ -58,3 +59,30 @@ def test_asynchronous_execution_and_logs() -> None:
 def test_missing_table_as_sqlalchemy_recognizes_it() -> None:
     with pytest.raises(hive.OperationalError, match=r"SemanticException.*Table not found"):
         cursor().execute("DESCRIBE missing")
+
+
+@pytest.mark.parametrize("version", range(12))
+def test_each_protocol_version(version: int) -> None:
+    """Thrift's generated code reads rows before V6, and columns from then on."""
+    client = cursor()._connection.client
+    opened = client.OpenSession(ttypes.TOpenSessionReq(client_protocol=version))
+    assert opened.serverProtocolVersion == min(version, 10)
+    query = (
+        "SELECT b, 1Y, 2S, i, 4L, 0.5D, s, CAST('c' AS CHAR(1)), "
+        "CAST(NULL AS TIMESTAMP WITH LOCAL TIME ZONE) "
+        "FROM (SELECT stack(2, NULL, NULL, NULL, true, 3, 'é') AS (b, i, s)) t"
+    )
+    request = ttypes.TExecuteStatementReq(opened.sessionHandle, query)
+    handle = client.ExecuteStatement(request).operationHandle
+    schema = client.GetResultSetMetadata(ttypes.TGetResultSetMetadataReq(handle)).schema
+    char, zoned = (column.typeDesc.types[0].primitiveEntry.type for column in schema.columns[-2:])
+    assert (char, zoned) == (19 if version >= 3 else 7, 22 if version >= 10 else 7)
+    results = client.FetchResults(ttypes.TFetchResultsReq(handle, maxRows=10)).results
+    if version >= 5:
+        assert (results.rows, results.columns[6].stringVal.values) == ([], ["", "é"])
+        return
+    cells = [[list(filter(None, vars(c).values())) for c in row.colVals] for row in results.rows]
+    assert [[cell.value for (cell,) in row] for row in cells] == [
+        [None, 1, 2, None, 4, 0.5, None, "c", None],
+        [True, 1, 2, 3, 4, 0.5, "é", "c", None],
+    ]

@@ -10,6 +10,7 @@ PASSWORD = (DATA / "admin-password").read_text(encoding="utf-8").rstrip("\n")
 ADDRESSES = json.loads((DATA / "server.json").read_text(encoding="utf-8"))
 HOST = "127.0.0.1"
 HS2_PORT = int(ADDRESSES["hs2"].rpartition(":")[2])
+HTTP_PORT = int(ADDRESSES["http"].rpartition(":")[2])
 PG_PORT = int(ADDRESSES["pg"].rpartition(":")[2])
 
 

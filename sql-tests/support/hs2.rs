@@ -1,21 +1,50 @@
-//! A small HiveServer2 client, over NOSASL.
+//! A small HiveServer2 client, over NOSASL or HTTP.
 
 use std::net::SocketAddr;
 
-use skep::thrift::{Limits, Message, MessageKind, Struct, Value};
+use skep::thrift::{Limits, Message, MessageKind, Struct, Value, wire_type};
 use skep_expr::print;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
-use super::{Client, Rows, SqlError};
+use super::{Client, Rows, SqlError, http_client};
 
 const NO_LIMITS: Limits = Limits { bytes: usize::MAX, values: usize::MAX };
 const FLOAT_TYPE: i64 = 5;
 
 pub struct Hs2 {
-    pub socket: BufReader<TcpStream>,
+    transport: Transport,
     /// The session's handle.
     pub session: Struct,
+}
+
+enum Transport {
+    Socket(BufReader<TcpStream>),
+    /// A request that lacks only its body.
+    Http(Box<reqwest::RequestBuilder>),
+}
+
+impl Transport {
+    async fn exchange(&mut self, request: Vec<u8>) -> std::io::Result<Message> {
+        match self {
+            Self::Socket(socket) => {
+                socket.write_all(&request).await?;
+                Message::read(socket, NO_LIMITS).await
+            }
+            Self::Http(post) => {
+                let response = post.try_clone().unwrap().body(request).send().await;
+                let response = response.and_then(reqwest::Response::error_for_status);
+                let bytes = response.map_err(std::io::Error::other)?.bytes().await.unwrap();
+                Message::read(&mut &bytes[..], NO_LIMITS).await
+            }
+        }
+    }
+}
+
+/// A `map<string, string>`.
+pub fn settings(pairs: &[(&str, &str)]) -> Value {
+    let entries = pairs.iter().map(|&(key, value)| (key.into(), value.into()));
+    Value::Map(wire_type::BYTES, wire_type::BYTES, entries.collect())
 }
 
 fn text(fields: &Struct, id: i16) -> String {
@@ -27,7 +56,7 @@ impl Hs2 {
     pub async fn dial(address: SocketAddr) -> Self {
         let socket = TcpStream::connect(address).await.unwrap();
         socket.set_nodelay(true).unwrap();
-        Self { socket: BufReader::new(socket), session: Struct::default() }
+        Self { transport: Transport::Socket(BufReader::new(socket)), session: Struct::default() }
     }
 
     pub async fn connect(
@@ -35,27 +64,62 @@ impl Hs2 {
         user: &str,
         password: &str,
     ) -> Result<Self, SqlError> {
-        let mut client = Self::dial(address).await;
-        let opened = client.call("OpenSession", Struct::of(1, 9).with(2, user).with(3, password));
-        client.session = opened.await?.child(3).unwrap().clone();
-        Ok(client)
+        Self::open(address, Struct::of(1, 9).with(2, user).with(3, password)).await
+    }
+
+    /// `request` is a `TOpenSessionReq`.
+    pub async fn open(address: SocketAddr, request: Struct) -> Result<Self, SqlError> {
+        Self::dial(address).await.open_session(request).await
+    }
+
+    pub async fn over_http(
+        address: SocketAddr,
+        user: &str,
+        password: &str,
+    ) -> Result<Self, SqlError> {
+        let post = http_client().post(format!("http://{address}/cliservice"));
+        let transport = Transport::Http(post.basic_auth(user, Some(password)).into());
+        Self { transport, session: Struct::default() }.open_session(Struct::of(1, 9)).await
+    }
+
+    async fn open_session(mut self, request: Struct) -> Result<Self, SqlError> {
+        self.session = self.call("OpenSession", request).await?.child(3).unwrap().clone();
+        Ok(self)
+    }
+
+    /// The same connection, with another's session.
+    pub fn with_session_of(self, other: &Self) -> Self {
+        Self { session: other.session.clone(), ..self }
+    }
+
+    pub fn into_socket(self) -> BufReader<TcpStream> {
+        let Transport::Socket(socket) = self.transport else { panic!("HTTP has no one socket") };
+        socket
     }
 
     /// Sends a request struct, and gives the response struct if its status is a success.
     pub async fn call(&mut self, method: &str, request: Struct) -> Result<Struct, SqlError> {
-        let (kind, method, mut bytes) = (MessageKind::Call, method.into(), Vec::new());
-        Message { kind, method, sequence: 0, body: Struct::of(1, request) }.encode(&mut bytes);
-        let lost = |error| SqlError { sqlstate: String::new(), message: format!("lost: {error}") };
-        self.socket.write_all(&bytes).await.map_err(lost)?;
-        let mut reply = Message::read(&mut self.socket, NO_LIMITS).await.map_err(lost)?.body;
-        let Some((0, Value::Struct(response))) = reply.0.pop() else {
-            return Err(SqlError { sqlstate: String::new(), message: text(&reply, 1) });
-        };
+        let response = self.send(method, request).await?;
         let status = response.child(1).unwrap();
         match status.integer(1) {
             Some(0) => Ok(response),
             _ => Err(SqlError { sqlstate: text(status, 3), message: text(status, 5) }),
         }
+    }
+
+    async fn send(&mut self, method: &str, request: Struct) -> Result<Struct, SqlError> {
+        let (kind, method, mut bytes) = (MessageKind::Call, method.into(), Vec::new());
+        Message { kind, method, sequence: 0, body: Struct::of(1, request) }.encode(&mut bytes);
+        let lost = |error| SqlError { sqlstate: String::new(), message: format!("lost: {error}") };
+        let mut reply = self.transport.exchange(bytes).await.map_err(lost)?.body;
+        match reply.0.pop() {
+            Some((0, Value::Struct(response))) => Ok(response),
+            _ => Err(SqlError { sqlstate: String::new(), message: text(&reply, 1) }),
+        }
+    }
+
+    pub async fn query_id(&mut self, operation: &Struct) -> String {
+        text(&self.send("GetQueryId", operation.clone()).await.unwrap(), 1)
     }
 
     /// The start of a request about the session.

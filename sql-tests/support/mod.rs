@@ -3,16 +3,18 @@
 mod caller;
 mod embedded;
 mod hs2;
+mod java;
 mod pg;
 mod server;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::{env, fmt};
+use std::{env, fmt, fs};
 
 pub use caller::Caller;
 pub use embedded::{Embedded, numbers, serve};
-pub use hs2::Hs2;
+pub use hs2::{Hs2, settings};
+pub use java::HiveClients;
 pub use pg::Pg;
 pub use server::{PASSWORD, Server, signal};
 
@@ -90,6 +92,18 @@ pub fn http_client() -> reqwest::Client {
 /// The folder `sql-tests`.
 pub fn tests_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("sql-tests")
+}
+
+/// Installs Python packages in a virtualenv of their own, once, and gives its `bin` folder.
+pub fn virtualenv(name: &str, requirements: &Path) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let installed = folder.join("requirements.txt");
+    if fs::read(&installed).ok() != Some(fs::read(requirements).unwrap()) {
+        stdout_of(Command::new("python3").args(["-m", "venv"]).arg(&folder));
+        stdout_of(Command::new(folder.join("bin/pip")).args(["install", "-qr"]).arg(requirements));
+        fs::copy(requirements, installed).unwrap();
+    }
+    folder.join("bin")
 }
 
 /// Says that a test was skipped, past the capture of its output.

@@ -65,6 +65,10 @@ impl Server {
         Hs2::connect(self.addresses.hs2, "admin", PASSWORD).await.unwrap()
     }
 
+    pub async fn hs2_over_http(&self) -> Hs2 {
+        Hs2::over_http(self.addresses.http, "admin", PASSWORD).await.unwrap()
+    }
+
     /// A pgwire session of `admin`, which starts with PostgreSQL's quoting.
     pub async fn pg(&self) -> Pg {
         Pg::connect(self.addresses.pg, "admin", PASSWORD).await.unwrap()

@@ -22,7 +22,7 @@ use skep_model::Result;
 #[command(name = "skep", bin_name = "skep", version)]
 enum Command {
     /// Run the server: HiveServer2, PostgreSQL's protocol and HTTP
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     /// Run HiveQL, as the `hive` command does
     Sql(sql::Args),
     /// Work on the warehouse's files, as `hdfs dfs` does
@@ -36,7 +36,7 @@ enum Command {
 impl Command {
     async fn run(self) -> Result<ExitCode> {
         match self {
-            Self::Serve(args) => serve::run(args).await,
+            Self::Serve(args) => serve::run(*args).await,
             Self::Sql(args) => sql::run(args).await,
             Self::Dfs(args) => dfs::run(args).await,
             Self::Example(target) => example::run(target).await,

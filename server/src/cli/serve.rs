@@ -15,7 +15,7 @@ use tracing_subscriber::EnvFilter;
 
 use super::target::default_data_folder;
 use crate::local_files::read_text;
-use crate::{Addresses, AuthMode, Config, Server, TlsFiles};
+use crate::{Addresses, AuthMode, Config, KerberosConfig, LdapConfig, Server, TlsFiles};
 
 const LEAST_MEMORY: ByteSize = ByteSize::mb(16);
 
@@ -74,7 +74,11 @@ pub struct Args {
     hiveconf: Vec<(String, String)>,
     #[arg(skip)]
     settings: toml::Table,
-    /// A TOML file of these options; flags override it
+    #[arg(skip)]
+    ldap: Option<LdapConfig>,
+    #[arg(skip)]
+    kerberos: Option<KerberosConfig>,
+    /// A TOML file of these options, and of LDAP's and Kerberos's; flags override it
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     config: Option<PathBuf>,
@@ -108,7 +112,12 @@ impl Args {
     fn read(path: &Path) -> Result<Self> {
         let mut file: Self = toml::from_str(&read_text(path)?)
             .map_err(|cause| error!(Invalid, "{}: {cause}", path.display()))?;
-        for named in [&mut file.data, &mut file.tls_cert, &mut file.tls_key].into_iter().flatten() {
+        let mut paths = vec![&mut file.data, &mut file.tls_cert, &mut file.tls_key];
+        if let Some(ldap) = &mut file.ldap {
+            paths.extend([&mut ldap.ca_file, &mut ldap.bind_password_file]);
+        }
+        let keytab = file.kerberos.as_mut().map(|kerberos| &mut kerberos.keytab);
+        for named in paths.into_iter().flatten().chain(keytab) {
             *named = path.with_file_name("").join(&named);
         }
         Ok(file)
@@ -132,6 +141,7 @@ impl Args {
         let max_connections = self.max_connections.or(file.max_connections);
         config.max_connections = max_connections.map_or(config.max_connections, usize::from);
         config.auth = self.auth.or(file.auth).unwrap_or(config.auth);
+        (config.ldap, config.kerberos) = (file.ldap, file.kerberos);
         config.admin_password = std::env::var("SKEP_ADMIN_PASSWORD").ok();
         if let Some(seconds) = self.session_timeout.or(file.session_timeout) {
             config.session_timeout = Duration::from_secs(seconds.get());

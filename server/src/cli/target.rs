@@ -5,13 +5,12 @@ use std::io::{IsTerminal, stdin};
 use std::path::PathBuf;
 
 use reqwest::redirect::Policy;
-use reqwest::{Method, RequestBuilder, Response};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use skep_engine::Engine;
-use skep_model::{Error, ErrorKind, Result, bail, error};
+use skep_model::{ADMIN, Error, ErrorKind, Result, bail, error};
 use url::Url;
 
 use crate::admin_password;
-use crate::auth::ADMIN;
 use crate::data_folder::Record;
 use crate::net::tls::{self, Certificate};
 
@@ -109,6 +108,13 @@ impl Remote {
             None => http.tls_certs_only([]),
         };
         let http = http.build().map_err(connection_error)?;
+        // Asked without the password, so that a server that wants TLS is not sent it in the clear.
+        if url.scheme() == "http" && data.is_none() {
+            let answer = http.request(Method::OPTIONS, url.clone()).send().await;
+            if answer.map_err(connection_error)?.status() == StatusCode::UPGRADE_REQUIRED {
+                bail!(Authentication, "{} takes logins over TLS only: use https", url.authority());
+            }
+        }
         let mut remote = Self { http, url, user, password: password.unwrap_or_default(), data };
         if may_ask {
             let probe = Self::send(remote.request(Method::GET, "user")).await;

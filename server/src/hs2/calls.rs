@@ -1,29 +1,26 @@
 //! The calls of `TCLIService`. Each takes its request struct and gives its response, less the status.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use skep_engine::{ResultSet, Session};
 use skep_expr::Options;
-use skep_model::{Error, ErrorKind, Properties, Result, bail, error};
+use skep_model::{Error, Properties, Result, bail, error};
 use tokio::time::timeout;
 use uuid::Uuid;
 
-use super::metadata::{self, Pattern};
+use super::metadata::{self, MetadataCall};
 use super::operation::{Operation, State};
 use super::rowset::{self, RowSet};
 use super::session::HiveSession;
-use super::thrift::{Struct, Value, wire_type};
-use crate::AuthMode;
+use super::thrift::{Message, MessageKind, Struct, Value, wire_type};
+use super::{HiveServer, Version, status};
 use crate::auth::User;
 use crate::hive_style::{error_code, error_line};
-use crate::net::Peer;
-use crate::server::Service;
-use crate::sessions::Sessions;
+use crate::net::{Peer, malformed};
 
-/// `HIVE_CLI_SERVICE_PROTOCOL_V6`, the first with columnar results, and `V10`.
-const OLDEST_PROTOCOL: i64 = 5;
-const NEWEST_PROTOCOL: i64 = 9;
+/// The type of a `TApplicationException`.
+const UNKNOWN_METHOD: i32 = 1;
 
 /// How long a status call waits for a running statement, so that clients need not sleep.
 const LONG_POLL: Duration = Duration::from_secs(1);
@@ -34,14 +31,22 @@ const QUICK_STATEMENT: Duration = Duration::from_millis(100);
 const PASSWORD_KEY: &str = "skep.password";
 const PROXY_USER_KEY: &str = "hive.server2.proxy.user";
 
+/// How a connection knows its user.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Login {
+    Sasl,
+    /// From the last OpenSession.
+    NoSasl,
+    /// The connection is one request, and the sessions that it opens outlive it.
+    Http,
+}
+
 /// The sessions that a connection opened end with it.
 pub struct Connection {
-    service: Arc<Service>,
-    sessions: Arc<Sessions<HiveSession>>,
+    server: HiveServer,
     peer: Arc<Peer>,
+    login: Login,
     user: Option<User>,
-    /// Whether SASL named the user, rather than the last OpenSession.
-    sasl: bool,
     opened: Vec<(Uuid, String)>,
 }
 
@@ -53,22 +58,44 @@ impl Drop for Connection {
     }
 }
 
+/// Closes an operation whose client left before it was given the handle.
+struct Unclaimed<'a>(&'a HiveSession, Option<Uuid>);
+
+impl Drop for Unclaimed<'_> {
+    fn drop(&mut self) {
+        self.1.iter().for_each(|id| self.0.close_operation(*id));
+    }
+}
+
 impl Connection {
-    pub fn new(
-        service: Arc<Service>,
-        sessions: Arc<Sessions<HiveSession>>,
-        peer: Arc<Peer>,
-        user: Option<User>,
-    ) -> Self {
-        Self { service, sessions, peer, sasl: user.is_some(), user, opened: Vec::new() }
+    pub fn new(server: HiveServer, peer: Arc<Peer>, login: Login, user: Option<User>) -> Self {
+        Self { server, peer, login, user, opened: Vec::new() }
     }
 
     pub fn is_logged_in(&self) -> bool {
         self.user.is_some()
     }
 
+    pub async fn answer(&mut self, request: Message) -> io::Result<Message> {
+        let Message { kind, method, sequence, body } = request;
+        if kind != MessageKind::Call {
+            return Err(malformed("a Thrift message that is not a call"));
+        }
+        let (kind, body) =
+            match self.call(&method, body.child(1).unwrap_or(&Struct::default())).await {
+                Some(response) => (MessageKind::Reply, Struct::of(0, response)),
+                // Clients try Impala's calls first, and fall back on this answer.
+                None => (
+                    MessageKind::Exception,
+                    Struct::of(1, format!("Invalid method name: '{method}'"))
+                        .with(2, UNKNOWN_METHOD),
+                ),
+            };
+        Ok(Message { kind, method, sequence, body })
+    }
+
     /// `None` if there is no such method.
-    pub async fn call(&mut self, method: &str, request: &Struct) -> Option<Struct> {
+    async fn call(&mut self, method: &str, request: &Struct) -> Option<Struct> {
         let result = match method {
             "OpenSession" => self.open_session(request).await,
             "CloseSession" => self.close_session(request),
@@ -80,17 +107,22 @@ impl Connection {
             "GetResultSetMetadata" => self.get_result_set_metadata(request).await,
             "FetchResults" => self.fetch_results(request).await,
             "GetQueryId" => {
-                let id = handle_ids(request).map(|(operation, _)| operation.to_string());
+                let id = self.operation(request).map(|(operation, _)| operation.monitor.id());
                 return Some(Struct::of(1, id.unwrap_or_default()));
             }
             "SetClientInfo" => self.session(request).map(|_| Struct::default()),
+            "GetDelegationToken"
+            | "CancelDelegationToken"
+            | "RenewDelegationToken"
+            | "UploadData"
+            | "DownloadData" => Err(error!(Unsupported, "{method} is not supported")),
             _ => self.get_metadata(MetadataCall::named(method)?, request).await,
         };
         Some(match result {
             Ok(response) => response.with(1, Struct::of(1, 0)),
             // Thrift's readers insist on these fields even after a failure.
             Err(error) => match (method, failure(&error)) {
-                ("OpenSession", response) => response.with(2, NEWEST_PROTOCOL as i32),
+                ("OpenSession", response) => response.with(2, Version::NEWEST.number()),
                 ("GetInfo", response) => response.with(2, Struct::of(1, "")),
                 (_, response) => response,
             },
@@ -102,7 +134,7 @@ impl Connection {
         let user =
             self.user.as_ref().ok_or_else(|| error!(Authentication, "Open a session first"))?;
         let own = self.opened.iter().find(|(opened, _)| *opened == id);
-        self.sessions.get(id, own.map_or(&user.name, |(_, owner)| owner))
+        self.server.sessions.get(id, own.map_or(&user.name, |(_, owner)| owner))
     }
 
     fn session(&self, request: &Struct) -> Result<(Uuid, Arc<HiveSession>)> {
@@ -110,45 +142,42 @@ impl Connection {
         Ok((id, self.find(id)?))
     }
 
-    fn operation(&self, request: &Struct) -> Result<Arc<Operation>> {
+    fn operation(&self, request: &Struct) -> Result<(Arc<Operation>, Version)> {
         let (operation, session) = handle_ids(request)?;
-        self.find(session)?.operation(operation)
+        let session = self.find(session)?;
+        Ok((session.operation(operation)?, session.version))
     }
 
     async fn open_session(&mut self, request: &Struct) -> Result<Struct> {
-        let protocol = request.integer(1).unwrap_or(NEWEST_PROTOCOL).min(NEWEST_PROTOCOL);
-        if protocol < OLDEST_PROTOCOL {
-            bail!(Unsupported, "Protocol versions before V6 (Hive 0.13) are not supported");
-        }
+        let version = Version::agreed_with(request.integer(1));
         let mut configuration = properties(request, 4)?;
         let configured_password = configuration.remove(PASSWORD_KEY);
-        let authenticator = &self.service.authenticator;
-        self.peer.check_encryption()?;
+        let authenticator = &self.server.service.authenticator;
         let mut user = match &self.user {
-            Some(user) if self.sasl => user.clone(),
+            Some(user) if self.login != Login::NoSasl => user.clone(),
             _ => {
                 let password = configured_password.as_deref().or(text(request, 3)?);
                 let name = text(request, 2)?.unwrap_or_default();
-                let login = authenticator.log_in(name, password.unwrap_or_default()).await;
-                login.map_err(|refusal| match password {
-                    Some(_) => refusal,
-                    None => refusal.with_hint(format!(
+                let login = authenticator.log_in(&self.peer, name, password.unwrap_or_default());
+                login.await.map_err(|refusal| match password {
+                    None if refusal.hint.is_none() => refusal.with_hint(format!(
                         "use SASL PLAIN, or give the password as the session's {PASSWORD_KEY}"
                     )),
+                    _ => refusal,
                 })?
             }
         };
-        self.peer.admit()?;
         self.user = Some(user.clone());
         let owner = user.name.clone();
-        if let Some(proxied) = configuration.remove(PROXY_USER_KEY).filter(|name| *name != owner) {
-            if !user.admin && authenticator.mode != AuthMode::Trust {
-                bail!(Permission, "Only an administrator may act as another user");
-            }
-            (user, _) = authenticator.look_up(&proxied).await?;
+        // JDBC prefixes the key if it comes after the URL's `?`.
+        let keys = [PROXY_USER_KEY.into(), format!("set:hiveconf:{PROXY_USER_KEY}")];
+        let proxied = keys.map(|key| configuration.remove(&key).filter(|name| !name.is_empty()));
+        if let Some(name) = proxied.iter().flatten().next() {
+            user = authenticator.act_as(&user, name).await?;
         }
 
-        let session = self.service.engine.open_session(user.session_options());
+        let options = skep_engine::SessionOptions { protocol: "hs2", ..user.session_options() };
+        let session = self.server.service.engine.open_session(options);
         for (key, value) in &configuration {
             match key.as_str() {
                 "use:database" if value.is_empty() => {}
@@ -156,46 +185,33 @@ impl Connection {
                 _ => session.set(key.strip_prefix("set:").unwrap_or(key), value)?,
             }
         }
-        let id = self.sessions.insert(&owner, HiveSession::new(session))?;
-        self.opened.push((id, owner));
+        let is_connected = self.login != Login::Http;
+        let session = HiveSession::new(session, version, is_connected);
+        let id = self.server.sessions.insert(&owner, session)?;
+        self.opened.extend(is_connected.then_some((id, owner)));
         let fetch_size = ("hive.server2.thrift.resultset.default.fetch.size".into(), "1000".into());
-        Ok(Struct::of(2, protocol as i32)
+        Ok(Struct::of(2, version.number())
             .with(3, handle(id, id))
             .with(4, Value::Map(wire_type::BYTES, wire_type::BYTES, vec![fetch_size])))
     }
 
     fn close(&self, id: Uuid, owner: &str) -> Result<()> {
-        self.sessions.get(id, owner)?.close();
-        self.sessions.remove(id);
+        self.server.sessions.get(id, owner)?.close();
+        self.server.sessions.remove(id);
         Ok(())
     }
 
     fn close_session(&mut self, request: &Struct) -> Result<Struct> {
         let (id, session) = self.session(request)?;
         session.close();
-        self.sessions.remove(id);
+        self.server.sessions.remove(id);
         self.opened.retain(|(opened, _)| *opened != id);
         Ok(Struct::default())
     }
 
     fn get_info(&self, request: &Struct) -> Result<Struct> {
         let (_, session) = self.session(request)?;
-        let value = match request.integer(2).unwrap_or(-1) {
-            // The server's name, and the DBMS's name and version. Drivers choose their SQL by these.
-            13 => Struct::of(1, "Hive"),
-            17 => Struct::of(1, "Apache Hive"),
-            18 => Struct::of(1, format!("4.0.1-skep-{}", env!("CARGO_PKG_VERSION"))),
-            // The escape in search patterns, and the quote around names.
-            14 => Struct::of(1, "\\"),
-            29 => Struct::of(1, "`"),
-            // The longest name of a column, a database and a table.
-            30 | 32 | 35 => Struct::of(6, 128i64),
-            47 => Struct::of(1, session.engine.user()),
-            // The keywords that ODBC does not have.
-            10006 => Struct::of(1, ""),
-            other => bail!(Unsupported, "Unrecognized GetInfoType value: {other}"),
-        };
-        Ok(Struct::of(2, value))
+        Ok(Struct::of(2, status::info(request.integer(2).unwrap_or(-1), &session.engine)?))
     }
 
     async fn execute_statement(&self, request: &Struct) -> Result<Struct> {
@@ -205,17 +221,17 @@ impl Connection {
         let seconds = request.integer(5).and_then(|seconds| u64::try_from(seconds).ok());
         let limit = seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs);
         let (id, operation) = session.add(|| Operation::start(&engine, sql, limit))?;
+        let mut unclaimed = Unclaimed(&session, Some(id));
         // The handle must say whether there will be rows, even of a statement that is still running.
         let described = async {
             tokio::time::sleep(QUICK_STATEMENT).await;
             engine.describe(sql, Vec::new()).await
         };
         let has_rows = tokio::select! {
-            outcome = operation.outcome() => {
-                !outcome.inspect_err(|_| session.close_operation(id))?.columns.is_empty()
-            }
+            outcome = operation.outcome() => !outcome?.columns.is_empty(),
             Ok(description) = described, if request.flag(4) => !description.columns.is_empty(),
         };
+        unclaimed.1 = None;
         let written = match operation.state() {
             State::Finished(outcome) => outcome.rows_written.map(|rows| rows as f64),
             _ => None,
@@ -233,29 +249,14 @@ impl Connection {
     }
 
     async fn get_operation_status(&self, request: &Struct) -> Result<Struct> {
-        let operation = self.operation(request)?;
+        let (operation, version) = self.operation(request)?;
         _ = timeout(LONG_POLL, operation.outcome()).await;
-        let failed = |state: i32, error: &Error| {
-            Struct::of(2, state)
-                .with(3, error.kind.sqlstate())
-                .with(4, error_code(error))
-                .with(5, error_line(error))
-        };
-        // The numbers are those of `TOperationState`.
-        let response = match operation.state() {
-            State::Running => Struct::of(2, 1),
-            State::Finished(outcome) => Struct::of(2, 2)
-                .with(9, !outcome.columns.is_empty())
-                .with_optional(11, outcome.rows_written.map(|rows| rows as i64)),
-            State::Failed(error) if error.kind == ErrorKind::Cancelled => failed(3, &error),
-            State::Failed(error) => failed(5, &error),
-            State::TimedOut => failed(8, &error!(Cancelled, "Query timed out")),
-        };
-        Ok(response.with(7, operation.started))
+        operation.note_call();
+        Ok(status::of_operation(&operation, version, request.flag(2)))
     }
 
     async fn cancel_operation(&self, request: &Struct) -> Result<Struct> {
-        self.operation(request)?.cancel().await;
+        self.operation(request)?.0.cancel().await;
         Ok(Struct::default())
     }
 
@@ -266,12 +267,12 @@ impl Connection {
     }
 
     async fn get_result_set_metadata(&self, request: &Struct) -> Result<Struct> {
-        let outcome = self.operation(request)?.outcome().await?;
-        Ok(Struct::of(2, rowset::schema(&outcome.columns)))
+        let (operation, version) = self.operation(request)?;
+        Ok(Struct::of(2, rowset::schema(&operation.outcome().await?.columns, version)))
     }
 
     async fn fetch_results(&self, request: &Struct) -> Result<Struct> {
-        let operation = self.operation(request)?;
+        let (operation, version) = self.operation(request)?;
         let from_start = match request.integer(2).unwrap_or(0) {
             0 => false,
             4 => true,
@@ -284,65 +285,11 @@ impl Connection {
             let log = metadata::result("log", lines.collect())?;
             let mut rows = RowSet::new(&log.columns);
             rows.push(&log.batches[0], &Options::default())?;
-            (rows.finish(0), false)
+            (rows.finish(0, version), false)
         } else {
-            operation.fetch(from_start, max_rows).await?
+            operation.fetch(from_start, max_rows, version).await?
         };
         Ok(Struct::of(2, more).with(3, rows))
-    }
-}
-
-/// Numbered as in `TOperationType`, which calls the last two UNKNOWN.
-#[derive(Clone, Copy)]
-enum MetadataCall {
-    TypeInfo = 1,
-    Catalogs,
-    Schemas,
-    Tables,
-    TableTypes,
-    Columns,
-    Functions,
-    PrimaryKeys,
-    CrossReference,
-}
-
-impl MetadataCall {
-    fn named(method: &str) -> Option<Self> {
-        Some(match method {
-            "GetTypeInfo" => Self::TypeInfo,
-            "GetCatalogs" => Self::Catalogs,
-            "GetSchemas" => Self::Schemas,
-            "GetTables" => Self::Tables,
-            "GetTableTypes" => Self::TableTypes,
-            "GetColumns" => Self::Columns,
-            "GetFunctions" => Self::Functions,
-            "GetPrimaryKeys" => Self::PrimaryKeys,
-            "GetCrossReference" => Self::CrossReference,
-            _ => return None,
-        })
-    }
-
-    async fn run(self, session: &Session, request: &Struct) -> Result<ResultSet> {
-        let pattern = |id| Pattern::new(text(request, id)?);
-        let name = |id| Pattern::exactly(text(request, id)?);
-        match self {
-            Self::TypeInfo => metadata::type_info(),
-            Self::Catalogs => metadata::catalogs(),
-            Self::Schemas => metadata::schemas(session, &pattern(3)?).await,
-            Self::Tables => {
-                let types: Vec<_> = request.list(5).iter().filter_map(Value::as_bytes).collect();
-                metadata::tables(session, &pattern(3)?, &pattern(4)?, &types).await
-            }
-            Self::TableTypes => metadata::table_types(),
-            Self::Columns => {
-                metadata::columns(session, &pattern(3)?, &pattern(4)?, &pattern(5)?).await
-            }
-            Self::Functions => metadata::functions(&pattern(4)?),
-            Self::PrimaryKeys => metadata::primary_keys(session, &name(3)?, &name(4)?).await,
-            Self::CrossReference => {
-                metadata::cross_reference(session, [name(3)?, name(4)?], [name(6)?, name(7)?]).await
-            }
-        }
     }
 }
 
@@ -369,7 +316,7 @@ fn utf8(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|cause| error!(Data, "The request's text is not UTF-8: {cause}"))
 }
 
-fn text(request: &Struct, id: i16) -> Result<Option<&str>> {
+pub fn text(request: &Struct, id: i16) -> Result<Option<&str>> {
     request.bytes(id).map(utf8).transpose()
 }
 

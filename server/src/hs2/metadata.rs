@@ -9,6 +9,61 @@ use skep_model::{
     Column, Constraint, HiveType, MAX_PRECISION, Result, Rule, Table, TableKind, TableName, error,
 };
 
+use super::calls::text;
+use super::thrift::{Struct, Value};
+
+/// Numbered as in `TOperationType`, which calls the last two UNKNOWN.
+#[derive(Clone, Copy)]
+pub enum MetadataCall {
+    TypeInfo = 1,
+    Catalogs,
+    Schemas,
+    Tables,
+    TableTypes,
+    Columns,
+    Functions,
+    PrimaryKeys,
+    CrossReference,
+}
+
+impl MetadataCall {
+    pub fn named(method: &str) -> Option<Self> {
+        Some(match method {
+            "GetTypeInfo" => Self::TypeInfo,
+            "GetCatalogs" => Self::Catalogs,
+            "GetSchemas" => Self::Schemas,
+            "GetTables" => Self::Tables,
+            "GetTableTypes" => Self::TableTypes,
+            "GetColumns" => Self::Columns,
+            "GetFunctions" => Self::Functions,
+            "GetPrimaryKeys" => Self::PrimaryKeys,
+            "GetCrossReference" => Self::CrossReference,
+            _ => return None,
+        })
+    }
+
+    pub async fn run(self, session: &Session, request: &Struct) -> Result<ResultSet> {
+        let pattern = |id| Pattern::new(text(request, id)?);
+        let name = |id| Pattern::exactly(text(request, id)?);
+        match self {
+            Self::TypeInfo => type_info(),
+            Self::Catalogs => catalogs(),
+            Self::Schemas => schemas(session, &pattern(3)?).await,
+            Self::Tables => {
+                let types: Vec<_> = request.list(5).iter().filter_map(Value::as_bytes).collect();
+                tables(session, &pattern(3)?, &pattern(4)?, &types).await
+            }
+            Self::TableTypes => table_types(),
+            Self::Columns => columns(session, &pattern(3)?, &pattern(4)?, &pattern(5)?).await,
+            Self::Functions => functions(&pattern(4)?),
+            Self::PrimaryKeys => primary_keys(session, &name(3)?, &name(4)?).await,
+            Self::CrossReference => {
+                cross_reference(session, [name(3)?, name(4)?], [name(6)?, name(7)?]).await
+            }
+        }
+    }
+}
+
 type Row = Vec<Option<String>>;
 
 /// A row of values that print, where `NULL` stands for itself.
@@ -55,10 +110,10 @@ pub fn result(layout: &str, rows: Vec<Row>) -> Result<ResultSet> {
 }
 
 /// A JDBC search pattern. Like Hive, it also takes `*`, `.*` and `|`, which some clients send.
-pub struct Pattern(Regex);
+struct Pattern(Regex);
 
 impl Pattern {
-    pub fn new(pattern: Option<&str>) -> Result<Self> {
+    fn new(pattern: Option<&str>) -> Result<Self> {
         let pattern = pattern.filter(|pattern| !pattern.is_empty()).unwrap_or("%");
         let mut regex = String::new();
         let mut characters = pattern.chars().peekable();
@@ -77,7 +132,7 @@ impl Pattern {
     }
 
     /// Matches this name alone, or with none, any.
-    pub fn exactly(name: Option<&str>) -> Result<Self> {
+    fn exactly(name: Option<&str>) -> Result<Self> {
         let escaped = name.map(|name| name.chars().flat_map(|c| ['\\', c]).collect::<String>());
         Self::new(escaped.as_deref())
     }
@@ -87,7 +142,7 @@ impl Pattern {
     }
 }
 
-pub fn catalogs() -> Result<ResultSet> {
+fn catalogs() -> Result<ResultSet> {
     result("TABLE_CAT", Vec::new())
 }
 
@@ -110,12 +165,12 @@ async fn find_tables(
     Ok(found)
 }
 
-pub async fn schemas(session: &Session, pattern: &Pattern) -> Result<ResultSet> {
+async fn schemas(session: &Session, pattern: &Pattern) -> Result<ResultSet> {
     let names = databases(session, pattern).await?;
     result("TABLE_SCHEM TABLE_CATALOG", names.iter().map(|name| row![name, ""]).collect())
 }
 
-pub fn table_types() -> Result<ResultSet> {
+fn table_types() -> Result<ResultSet> {
     result("TABLE_TYPE", vec![row!["TABLE"], row!["VIEW"], row!["MATERIALIZED_VIEW"]])
 }
 
@@ -129,14 +184,15 @@ fn type_names(table: &Table) -> [&'static str; 2] {
     }
 }
 
-pub async fn tables(
+async fn tables(
     session: &Session,
     schema: &Pattern,
     name: &Pattern,
     types: &[&[u8]],
 ) -> Result<ResultSet> {
     let wanted = |name: &str| types.iter().any(|ty| ty.eq_ignore_ascii_case(name.as_bytes()));
-    let tables = find_tables(session, schema, name).await?;
+    let mut tables = find_tables(session, schema, name).await?;
+    tables.sort_by_key(|table| type_names(table)[0]);
     let rows = (tables.iter())
         .filter(|table| types.is_empty() || type_names(table).into_iter().any(wanted))
         .map(|table| {
@@ -186,7 +242,7 @@ fn type_name(ty: &HiveType) -> String {
     if ty.is_nested() { ty.to_string() } else { ty.to_string().to_uppercase() }
 }
 
-pub async fn columns(
+async fn columns(
     session: &Session,
     schema: &Pattern,
     table: &Pattern,
@@ -221,13 +277,14 @@ pub async fn columns(
     result(layout, rows)
 }
 
-pub fn type_info() -> Result<ResultSet> {
+fn type_info() -> Result<ResultSet> {
     use HiveType::*;
     const SEARCHABLE: i32 = 3;
     let scalars = [Void, Boolean, TinyInt, SmallInt, Int, BigInt, Float, Double, String, Binary];
     let sized = [Char(255), Varchar(65_535), Decimal(MAX_PRECISION, 0)];
     let times = [Date, Timestamp, TimestampLocalTz, IntervalYearMonth, IntervalDayTime];
-    let nested = [HiveType::array(Int), HiveType::map(Int, Int), Struct(vec![]), Union(vec![])];
+    let nested =
+        [HiveType::array(Int), HiveType::map(Int, Int), HiveType::Struct(vec![]), Union(vec![])];
     let rows = scalars.iter().chain(&sized).chain(&times).chain(&nested).map(|ty| {
         let name = ty.to_string().to_uppercase();
         let (code, size, _) = jdbc_type(ty);
@@ -245,7 +302,7 @@ pub fn type_info() -> Result<ResultSet> {
     result(layout, rows.collect())
 }
 
-pub fn functions(pattern: &Pattern) -> Result<ResultSet> {
+fn functions(pattern: &Pattern) -> Result<ResultSet> {
     let mut rows = Vec::new();
     for function in skep_functions::all() {
         let returns = if function.kind() == skep_functions::Kind::Table { 2 } else { 1 };
@@ -266,11 +323,7 @@ fn place(table: &TableName, column: &str) -> Row {
     row![NULL, &table.database, &table.name, column]
 }
 
-pub async fn primary_keys(
-    session: &Session,
-    schema: &Pattern,
-    table: &Pattern,
-) -> Result<ResultSet> {
+async fn primary_keys(session: &Session, schema: &Pattern, table: &Pattern) -> Result<ResultSet> {
     let mut rows = Vec::new();
     for table in find_tables(session, schema, table).await? {
         for key in table.declared.constraints.iter().filter(|c| c.rule == Rule::PrimaryKey) {
@@ -282,7 +335,7 @@ pub async fn primary_keys(
 }
 
 /// The foreign keys that lead from `child` to `parent`. Each is a schema and a table.
-pub async fn cross_reference(
+async fn cross_reference(
     session: &Session,
     parent: [Pattern; 2],
     child: [Pattern; 2],

@@ -2,64 +2,54 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use arrow::array::RecordBatch;
 use chrono::Utc;
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 use skep_engine::{Monitor, ResultSet, Session};
 use skep_expr::Options;
 use skep_model::{Column, Error, ErrorKind, Result, bail, error};
-use tokio::sync::{Mutex, watch};
+use tokio::sync::watch;
 
+use super::Version;
+use super::cursor::Cursor;
 use super::rowset::RowSet;
 use super::thrift::Struct;
 use crate::hive_style::labelled;
-
-/// One fetch stops taking rows at this size, however many were asked for.
-const MAX_FETCH_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
 pub enum State {
     Running,
     Finished(Arc<Outcome>),
     Failed(Error),
-    TimedOut,
+    TimedOut(Error),
 }
 
 pub struct Outcome {
     /// Empty if there is no result set.
     pub columns: Vec<Column>,
     pub rows_written: Option<u64>,
-    options: Options,
-    cursor: Mutex<Cursor>,
-}
-
-struct Cursor {
-    batches: BoxStream<'static, Result<RecordBatch>>,
-    /// What the last fetch left of a batch.
-    rest: Option<RecordBatch>,
-    position: usize,
+    /// Milliseconds since the Unix epoch.
+    pub completed: i64,
+    cursor: tokio::sync::Mutex<Cursor>,
 }
 
 /// Dropping it cancels its statement.
 pub struct Operation {
-    monitor: Monitor,
+    pub monitor: Monitor,
     state: watch::Sender<State>,
     log_position: AtomicUsize,
+    /// The last sign that the client wants it: a call while it runs, and after that a fetch.
+    last_wanted: Arc<Mutex<Instant>>,
     /// Milliseconds since the Unix epoch.
     pub started: i64,
 }
 
-impl Outcome {
-    fn new(
-        columns: Vec<Column>,
-        batches: BoxStream<'static, Result<RecordBatch>>,
-        options: Options,
-    ) -> Self {
-        let cursor = Cursor { batches: batches.fuse().boxed(), rest: None, position: 0 };
-        Self { columns, rows_written: None, options, cursor: cursor.into() }
+impl State {
+    fn finished(columns: Vec<Column>, rows_written: Option<u64>, cursor: Cursor) -> Self {
+        let completed = Utc::now().timestamp_millis();
+        Self::Finished(Outcome { columns, rows_written, completed, cursor: cursor.into() }.into())
     }
 }
 
@@ -69,6 +59,7 @@ impl Operation {
             monitor,
             state: watch::Sender::new(state),
             log_position: AtomicUsize::new(0),
+            last_wanted: Mutex::new(Instant::now()).into(),
             started: Utc::now().timestamp_millis(),
         }
     }
@@ -78,34 +69,59 @@ impl Operation {
         let options = Options::of(&context)?;
         let mut execution = session.execute(sql, Vec::new());
         let operation = Self::new(execution.monitor(), State::Running);
-        let state = operation.state.clone();
+        let (state, last_wanted) = (operation.state.clone(), operation.last_wanted.clone());
         tokio::spawn(async move {
+            let monitor = execution.monitor();
             let in_time = tokio::time::timeout(timeout.unwrap_or(Duration::MAX), &mut execution);
-            let (late, output) = match in_time.await {
-                Ok(output) => (false, output),
+            let (exceeded, output) = match in_time.await {
+                Ok(output) => (None, output),
                 Err(_) => {
-                    execution.monitor().cancel();
-                    (true, execution.await)
+                    monitor.cancel();
+                    (timeout, execution.await)
                 }
             };
-            state.send_replace(match output {
-                Ok(output) => {
+            *last_wanted.lock() = Instant::now();
+            state.send_replace(match (output, exceeded) {
+                (Ok(output), _) => {
                     let columns = labelled(output.columns, &output.qualifiers, &context);
-                    let batches = stream::iter(output.rows).flatten().boxed();
-                    let outcome = Outcome::new(columns, batches, options);
-                    State::Finished(Outcome { rows_written: output.rows_written, ..outcome }.into())
+                    let cursor = Cursor::new(stream::iter(output.rows).flatten().boxed(), options);
+                    State::finished(columns, output.rows_written, cursor)
                 }
-                Err(error) if late && error.kind == ErrorKind::Cancelled => State::TimedOut,
-                Err(error) => State::Failed(error),
+                (Err(error), Some(limit)) if error.kind == ErrorKind::Cancelled => {
+                    State::TimedOut(error!(Cancelled, "Query timed out after {limit:?}"))
+                }
+                (Err(error), _) if monitor.has_timed_out() => State::TimedOut(error),
+                (Err(error), _) => State::Failed(error),
             });
         });
         Ok(operation)
     }
 
     pub fn finished(ResultSet { columns, batches }: ResultSet) -> Self {
-        let outcome =
-            Outcome::new(columns, stream::iter(batches).map(Ok).boxed(), Options::default());
-        Self::new(Monitor::default(), State::Finished(outcome.into()))
+        let cursor = Cursor::new(stream::iter(batches).map(Ok).boxed(), Options::default());
+        Self::new(Monitor::default(), State::finished(columns, None, cursor))
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(*self.state.borrow(), State::Running)
+    }
+
+    pub fn note_call(&self) {
+        if self.is_running() {
+            *self.last_wanted.lock() = Instant::now();
+        }
+    }
+
+    /// Stops the statement and frees its rows, if its client has not wanted it for `timeout`.
+    pub fn give_up_after(&self, timeout: Duration) {
+        if self.last_wanted.lock().elapsed() < timeout {
+            return;
+        }
+        self.monitor.cancel();
+        if matches!(self.state(), State::Finished(outcome) if !outcome.columns.is_empty()) {
+            let error = error!(Cancelled, "The result was dropped: no fetch came for {timeout:?}");
+            self.state.send_replace(State::Failed(error.with_hint("see --stall-timeout")));
+        }
     }
 
     pub fn state(&self) -> State {
@@ -117,8 +133,8 @@ impl Operation {
         _ = self.state.subscribe().wait_for(|state| !matches!(state, State::Running)).await;
         match self.state() {
             State::Finished(outcome) => Ok(outcome),
-            State::Failed(error) => Err(error),
-            State::Running | State::TimedOut => bail!(Cancelled, "Query timed out"),
+            State::Failed(error) | State::TimedOut(error) => Err(error),
+            State::Running => bail!(Internal, "the operation is still running"),
         }
     }
 
@@ -131,21 +147,24 @@ impl Operation {
     }
 
     /// The next rows, and whether there may be more.
-    pub async fn fetch(&self, from_start: bool, max_rows: usize) -> Result<(Struct, bool)> {
+    pub async fn fetch(
+        &self,
+        from_start: bool,
+        max_rows: usize,
+        version: Version,
+    ) -> Result<(Struct, bool)> {
         let outcome = self.outcome().await?;
         let mut cursor = outcome.cursor.lock().await;
-        if from_start && cursor.position > 0 {
-            bail!(Unsupported, "FETCH_FIRST after the first fetch: results are streamed, not kept");
+        if from_start {
+            cursor.rewind()?;
         }
-        let mut rows = RowSet::new(&outcome.columns);
-        let more =
-            cursor.fill(&mut rows, max_rows, &outcome.options).await.inspect_err(|error| {
-                // Or the next fetch would take the broken result for a complete one.
-                self.state.send_replace(State::Failed(error.clone()));
-            })?;
-        let first_row = cursor.position;
-        cursor.position += rows.rows();
-        Ok((rows.finish(first_row), more))
+        let (first_row, mut rows) = (cursor.position(), RowSet::new(&outcome.columns));
+        let more = cursor.fill(&mut rows, max_rows).await.inspect_err(|error| {
+            // Or the next fetch would take the broken result for a complete one.
+            self.state.send_replace(State::Failed(error.clone()));
+        })?;
+        *self.last_wanted.lock() = Instant::now();
+        Ok((rows.finish(first_row, version), more))
     }
 
     pub fn fetch_log(&self, from_start: bool, max_lines: usize) -> Vec<String> {
@@ -165,27 +184,5 @@ impl Operation {
 impl Drop for Operation {
     fn drop(&mut self) {
         self.close();
-    }
-}
-
-impl Cursor {
-    async fn fill(
-        &mut self,
-        rows: &mut RowSet<'_>,
-        max_rows: usize,
-        options: &Options,
-    ) -> Result<bool> {
-        while rows.rows() < max_rows && rows.bytes() < MAX_FETCH_BYTES {
-            let batch = match self.rest.take() {
-                Some(rest) => Some(rest),
-                None => self.batches.try_next().await?,
-            };
-            let Some(batch) = batch else { return Ok(false) };
-            let taken = batch.num_rows().min(max_rows - rows.rows());
-            rows.push(&batch.slice(0, taken), options)?;
-            let left = batch.num_rows() - taken;
-            self.rest = (left > 0).then(|| batch.slice(taken, left));
-        }
-        Ok(true)
     }
 }

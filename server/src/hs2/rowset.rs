@@ -1,17 +1,27 @@
-//! Results as HiveServer2 sends them: `TTableSchema`, and the columnar `TRowSet`.
+//! Results as HiveServer2 sends them: `TTableSchema`, and `TRowSet` by column or by row.
 
 use arrow::array::{Array, ArrowPrimitiveType, AsArray, RecordBatch};
 use arrow::datatypes::{Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type};
-use bytes::BufMut;
+use bytes::{Buf, BufMut};
 use skep_expr::Options;
 use skep_expr::print::{self, Printer};
 use skep_model::{Column, HiveType, Result};
 
-use super::thrift::{Struct, Value, put_bytes, wire_type};
+use super::Version;
+use super::thrift::{Struct, Value, put_bytes, put_field, wire_type};
 
-/// The `TTypeId` of a type.
-fn type_id(ty: &HiveType) -> i32 {
+/// The `TTypeId` of a type. Clients fail on ids from after their time, so those become STRING.
+fn type_id(ty: &HiveType, version: Version) -> i32 {
+    const STRING: i32 = 7;
     match ty {
+        HiveType::Void | HiveType::Date | HiveType::Varchar(_) if version < Version::VARCHAR => {
+            STRING
+        }
+        HiveType::Char(_) if version < Version::CHAR => STRING,
+        HiveType::IntervalYearMonth | HiveType::IntervalDayTime if version < Version::INTERVALS => {
+            STRING
+        }
+        HiveType::TimestampLocalTz if version < Version::LOCAL_TIME_ZONE => STRING,
         HiveType::Boolean => 0,
         HiveType::TinyInt => 1,
         HiveType::SmallInt => 2,
@@ -19,8 +29,7 @@ fn type_id(ty: &HiveType) -> i32 {
         HiveType::BigInt => 4,
         HiveType::Float => 5,
         HiveType::Double => 6,
-        // Most clients predate the id of a timestamp with a zone, and fail on it.
-        HiveType::String | HiveType::TimestampLocalTz => 7,
+        HiveType::String => STRING,
         HiveType::Timestamp => 8,
         HiveType::Binary => 9,
         HiveType::Array(_) => 10,
@@ -34,10 +43,11 @@ fn type_id(ty: &HiveType) -> i32 {
         HiveType::Char(_) => 19,
         HiveType::IntervalYearMonth => 20,
         HiveType::IntervalDayTime => 21,
+        HiveType::TimestampLocalTz => 22,
     }
 }
 
-pub fn schema(columns: &[Column]) -> Struct {
+pub fn schema(columns: &[Column], version: Version) -> Struct {
     let describe = |(column, position): (&Column, i32)| {
         let sizes = match column.ty {
             HiveType::Decimal(precision, scale) => {
@@ -54,7 +64,7 @@ pub fn schema(columns: &[Column]) -> Struct {
             Struct::of(1, Value::Map(wire_type::BYTES, wire_type::STRUCT, entries))
         });
         // Hive describes even a nested type as a primitive entry, and its clients rely on that.
-        let primitive = Struct::of(1, type_id(&column.ty)).with_optional(2, qualifiers);
+        let primitive = Struct::of(1, type_id(&column.ty, version)).with_optional(2, qualifiers);
         Struct::of(1, column.name.as_str())
             .with(2, Struct::of(1, Value::structs([Struct::of(1, primitive)])))
             .with(3, position)
@@ -108,29 +118,60 @@ impl<'a> RowSet<'a> {
         Ok(())
     }
 
-    pub fn finish(self, first_row: usize) -> Struct {
-        let count = self.rows;
-        let column = |ColumnBuffer { ty, values, nulls }| {
-            let (field, element) = match ty {
-                HiveType::Boolean => (1, wire_type::BOOL),
-                HiveType::TinyInt => (2, wire_type::I8),
-                HiveType::SmallInt => (3, wire_type::I16),
-                HiveType::Int => (4, wire_type::I32),
-                HiveType::BigInt => (5, wire_type::I64),
-                HiveType::Float | HiveType::Double => (6, wire_type::DOUBLE),
-                HiveType::Binary => (8, wire_type::BYTES),
-                _ => (7, wire_type::BYTES),
-            };
-            let values = Value::Packed { element, count, bytes: values };
-            Struct::of(field, Struct::of(1, values).with(2, nulls))
+    pub fn finish(self, first_row: usize, version: Version) -> Struct {
+        let (count, set) = (self.rows, Struct::of(1, first_row as i64));
+        if version < Version::COLUMNS {
+            return set.with(2, self.by_row());
+        }
+        let column = |column: ColumnBuffer| {
+            let (field, element, _) = column.encoding();
+            let field = if *column.ty == HiveType::Binary { 8 } else { field };
+            let values = Value::Packed { element, count, bytes: column.values };
+            Struct::of(field, Struct::of(1, values).with(2, column.nulls))
         };
-        Struct::of(1, first_row as i64)
-            .with(2, Value::structs([]))
+        set.with(2, Value::structs([]))
             .with(3, Value::structs(self.columns.into_iter().map(column)))
+    }
+
+    /// A `TRow` is a list of unions, each around a struct that holds the value, or is empty.
+    fn by_row(&self) -> Value {
+        let mut unread: Vec<_> = self.columns.iter().map(|column| &column.values[..]).collect();
+        let mut bytes = Vec::new();
+        for row in 0..self.rows {
+            put_field(&mut bytes, wire_type::LIST, 1);
+            bytes.put_u8(wire_type::STRUCT);
+            bytes.put_u32(self.columns.len() as u32);
+            for (column, unread) in self.columns.iter().zip(&mut unread) {
+                let (field, element, width) = column.encoding();
+                let width = width.unwrap_or_else(|| 4 + { *unread }.get_u32() as usize);
+                put_field(&mut bytes, wire_type::STRUCT, field);
+                if column.nulls[row / 8] >> (row % 8) & 1 == 0 {
+                    put_field(&mut bytes, element, 1);
+                    bytes.put_slice(&unread[..width]);
+                }
+                unread.advance(width);
+                bytes.put_bytes(wire_type::STOP, 2);
+            }
+            bytes.put_u8(wire_type::STOP);
+        }
+        Value::Packed { element: wire_type::STRUCT, count: self.rows, bytes }
     }
 }
 
 impl ColumnBuffer<'_> {
+    /// The field of `TColumnValue` that the values go in, their type, and their width if fixed.
+    fn encoding(&self) -> (i16, u8, Option<usize>) {
+        match self.ty {
+            HiveType::Boolean => (1, wire_type::BOOL, Some(1)),
+            HiveType::TinyInt => (2, wire_type::I8, Some(1)),
+            HiveType::SmallInt => (3, wire_type::I16, Some(2)),
+            HiveType::Int => (4, wire_type::I32, Some(4)),
+            HiveType::BigInt => (5, wire_type::I64, Some(8)),
+            HiveType::Float | HiveType::Double => (6, wire_type::DOUBLE, Some(8)),
+            _ => (7, wire_type::BYTES, None),
+        }
+    }
+
     fn push_values(&mut self, array: &dyn Array, options: &Options) -> Result<()> {
         let out = &mut self.values;
         match self.ty {

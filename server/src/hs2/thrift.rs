@@ -145,6 +145,12 @@ pub(super) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.put_slice(bytes);
 }
 
+/// What comes before a field's value.
+pub(super) fn put_field(out: &mut Vec<u8>, ty: u8, id: i16) {
+    out.put_u8(ty);
+    out.put_i16(id);
+}
+
 /// Fields by id. As in generated Thrift code, a field of the wrong type counts as absent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Struct(pub Vec<(i16, Value)>);
@@ -202,8 +208,7 @@ impl Struct {
 
     fn encode(&self, out: &mut Vec<u8>) {
         for (id, value) in &self.0 {
-            out.put_u8(value.wire_type());
-            out.put_i16(*id);
+            put_field(out, value.wire_type(), *id);
             value.encode(out);
         }
         out.put_u8(wire_type::STOP);

@@ -1,27 +1,36 @@
-//! How Thrift messages travel: bare (NOSASL), or in frames after a SASL PLAIN login.
-//!
-//! The handshake is specified in `doc/specs/thrift-sasl-spec.txt` of Apache Thrift.
+//! How Thrift messages travel on HiveServer2's own port: bare (NOSASL), or in frames after a SASL
+//! login, which Kerberos may sign or encrypt.
 
 use std::io;
 
 use bytes::BufMut;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt};
+use tokio::io::{AsyncBufReadExt, AsyncRead};
 
-use super::thrift::{Limits, Message, put_bytes};
+use super::sasl::{self, SecurityLayer, read_frame};
+use super::thrift::{Limits, Message};
 use crate::auth::{Authenticator, User};
-use crate::net::{MAX_LOGIN_MESSAGE, Stream, malformed, read_bytes};
-
-const START: u8 = 1;
-const OK: u8 = 2;
-const BAD: u8 = 3;
-const COMPLETE: u8 = 5;
+use crate::net::Stream;
 
 /// Far more than any request holds: the largest is a map of settings.
 const MAX_VALUES: usize = 20_000;
 
 pub struct Transport {
     socket: Stream,
-    framed: bool,
+    framing: Framing,
+}
+
+enum Framing {
+    Bare,
+    Frames,
+    Wrapped(SecurityLayer),
+}
+
+/// Reads a message of at most `bytes`.
+pub async fn decode(
+    input: &mut (impl AsyncRead + Unpin + Send),
+    bytes: usize,
+) -> io::Result<Message> {
+    Message::read(input, Limits { bytes, values: MAX_VALUES }).await
 }
 
 impl Transport {
@@ -30,70 +39,29 @@ impl Transport {
         mut socket: Stream,
         authenticator: &Authenticator,
     ) -> io::Result<(Self, Option<User>)> {
-        let framed = socket.fill_buf().await?.first() == Some(&START);
-        let mut transport = Self { socket, framed };
-        let user = if framed { Some(transport.log_in(authenticator).await?) } else { None };
-        Ok((transport, user))
-    }
-
-    async fn log_in(&mut self, authenticator: &Authenticator) -> io::Result<User> {
-        let (_, mechanism) = self.read_negotiation().await?;
-        // Clients send their credentials unasked. Left unread, they would reset the connection
-        // before a refusal could arrive.
-        let (status, response) = self.read_negotiation().await?;
-        if mechanism != b"PLAIN" {
-            let mechanism = String::from_utf8_lossy(&mechanism);
-            return self.refuse(format!("SASL {mechanism} is not supported: use PLAIN")).await;
+        if socket.fill_buf().await?.first() != Some(&sasl::START) {
+            return Ok((Self { socket, framing: Framing::Bare }, None));
         }
-        let parts: Vec<&str> = str::from_utf8(&response).map_err(malformed)?.split('\0').collect();
-        let (OK | COMPLETE, [_, name, password]) = (status, &parts[..]) else {
-            return self.refuse("malformed SASL PLAIN credentials".into()).await;
-        };
-        let peer = &self.socket.peer;
-        let login = async {
-            peer.check_encryption()?;
-            let user = authenticator.log_in(name, password).await?;
-            peer.admit().map(|()| user)
-        };
-        match login.await {
-            Ok(user) => self.write_negotiation(COMPLETE, "").await.map(|()| user),
-            Err(error) => self.refuse(error.to_string()).await,
-        }
-    }
-
-    async fn refuse<T>(&mut self, reason: String) -> io::Result<T> {
-        self.write_negotiation(BAD, &reason).await?;
-        Err(io::Error::new(io::ErrorKind::PermissionDenied, reason))
-    }
-
-    async fn read_negotiation(&mut self) -> io::Result<(u8, Vec<u8>)> {
-        let status = self.socket.read_u8().await?;
-        Ok((status, self.read_frame(MAX_LOGIN_MESSAGE).await?))
-    }
-
-    async fn write_negotiation(&mut self, status: u8, payload: &str) -> io::Result<()> {
-        let mut bytes = vec![status];
-        put_bytes(&mut bytes, payload.as_bytes());
-        self.socket.send(&bytes).await
-    }
-
-    async fn read_frame(&mut self, limit: usize) -> io::Result<Vec<u8>> {
-        let length = self.socket.read_u32().await? as usize;
-        read_bytes(&mut self.socket, length, limit).await
+        let (user, layer) = sasl::log_in(&mut socket, authenticator).await?;
+        Ok((Self { socket, framing: layer.map_or(Framing::Frames, Framing::Wrapped) }, Some(user)))
     }
 
     /// The next message of at most `limit` bytes, or `None` once the client has left.
     pub async fn read(&mut self, limit: usize) -> io::Result<Option<Message>> {
-        if self.socket.fill_buf().await?.is_empty() {
+        let Self { socket, framing } = self;
+        if socket.fill_buf().await?.is_empty() {
             return Ok(None);
         }
-        let limits = Limits { bytes: limit, values: MAX_VALUES };
-        if self.framed {
-            let frame = self.read_frame(limit).await?;
-            Message::read(&mut &frame[..], limits).await.map(Some)
-        } else {
-            Message::read(&mut self.socket, limits).await.map(Some)
-        }
+        let patience = socket.peer.port.stall_timeout;
+        let rest = async {
+            let frame = match framing {
+                Framing::Bare => return decode(socket, limit).await,
+                Framing::Frames => read_frame(socket, limit).await?,
+                Framing::Wrapped(layer) => layer.unwrap(&read_frame(socket, limit).await?)?,
+            };
+            decode(&mut &frame[..], limit).await
+        };
+        tokio::time::timeout(patience, rest).await?.map(Some)
     }
 
     pub async fn write(&mut self, message: &Message) -> io::Result<()> {
@@ -102,7 +70,11 @@ impl Transport {
         message.encode(&mut bytes);
         let length = i32::try_from(bytes.len() - 4).map_err(io::Error::other)?;
         bytes[..4].copy_from_slice(&length.to_be_bytes());
-        self.socket.send(&bytes[if self.framed { 0 } else { 4 }..]).await
+        match &mut self.framing {
+            Framing::Bare => self.socket.send(&bytes[4..]).await,
+            Framing::Frames => self.socket.send(&bytes).await,
+            Framing::Wrapped(layer) => self.socket.send(&layer.frames(&bytes[4..])?).await,
+        }
     }
 
     pub async fn while_connected<T>(&self, work: impl Future<Output = T>) -> io::Result<T> {

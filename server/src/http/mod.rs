@@ -1,25 +1,24 @@
-//! The HTTP port: `/healthz`, and behind a Basic login, `/api/v1` and the extensions' pages.
+//! The HTTP port: `/healthz`, and behind a login, `/api/v1`, `/cliservice` and the extensions' pages.
 
 mod caller_files;
 mod connection;
 mod files;
+mod login;
 mod sql;
 mod yarn;
 
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::middleware::{self, Next};
+use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Extension, Json};
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD as BASE64;
-use skep_model::{Error, ErrorKind, error};
+use axum::{Extension, Json, middleware};
+use skep_model::{Error, ErrorKind};
 
 use crate::auth::User;
-use crate::net::{Listener, MAX_MESSAGE, Peer};
+use crate::hs2::HiveServer;
+use crate::net::{Listener, MAX_MESSAGE};
 use crate::server::Service;
 use crate::sessions::Sessions;
 pub use sql::{Opened, Text};
@@ -30,38 +29,17 @@ pub async fn serve(listener: Listener, service: Arc<Service>) {
         .merge(files::routes(service.engine.file_system().clone()))
         .route("/user", get(async |Extension(user): Extension<User>| Json(user.name)))
         .layer(DefaultBodyLimit::max(MAX_MESSAGE));
+    let hive = HiveServer::new(service.clone());
     let router = (service.engine.routes().nest("/api/v1", api))
         .nest("/ws/v1/cluster", yarn::routes(service.engine.clone()))
-        .layer(middleware::from_fn_with_state(service.clone(), log_in))
+        .merge(hive.routes())
+        .layer(middleware::from_fn_with_state(service.clone(), login::require))
         .route("/healthz", get("ok\n"));
     tokio::join!(
         listener.accept(move |stream| connection::serve(stream, router.clone())),
         sessions.expire(service.session_timeout, sql::ApiSession::is_busy),
+        hive.sweep(),
     );
-}
-
-/// Gives handlers an `Extension<User>`, before any of the body is read.
-async fn log_in(
-    State(service): State<Arc<Service>>,
-    Extension(peer): Extension<Arc<Peer>>,
-    mut request: Request,
-    next: Next,
-) -> ApiResult<Response> {
-    peer.check_encryption()?;
-    let credentials = basic_credentials(request.headers());
-    let (name, password) = (credentials.as_deref().and_then(|text| text.split_once(':')))
-        .ok_or_else(|| error!(Authentication, "The request has no Basic authorization"))?;
-    let user = service.authenticator.log_in(name, password).await?;
-    peer.admit()?;
-    request.extensions_mut().insert(skep_extension::Caller(user.name.clone()));
-    request.extensions_mut().insert(user);
-    Ok(next.run(request).await)
-}
-
-fn basic_credentials(headers: &HeaderMap) -> Option<String> {
-    let (scheme, encoded) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    let decoded = BASE64.decode(encoded).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"));
-    String::from_utf8(decoded?).ok()
 }
 
 pub type ApiResult<T> = Result<T, ApiError>;

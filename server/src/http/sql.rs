@@ -96,8 +96,7 @@ async fn open(
     Json(setup): Json<Setup>,
 ) -> ApiResult<Json<Opened>> {
     let files = Arc::new(RemoteFiles::default());
-    let options =
-        SessionOptions { protocol: "http", files: Some(files.clone()), ..user.session_options() };
+    let options = SessionOptions { files: Some(files.clone()), ..user.session_options() };
     let engine = api.service.engine.open_session(options);
     let session = setup.apply(&engine).await?;
     let id = api.sessions.insert(&user.name, ApiSession { engine, files, running: None.into() })?;

@@ -93,8 +93,8 @@ fn select(apps: &mut Vec<Value>, parameter: &str, value: &str) -> Result<()> {
             apps.retain(|app| app[field].as_u64() <= Some(bound));
         }
         "limit" => apps.truncate(number()? as usize),
-        // The login has used the first, and the fields that the second leaves out are never sent.
-        "user.name" | "deSelects" => {}
+        // The login has used these, and the fields that the last leaves out are never sent.
+        "user.name" | "doAs" | "doas" | "deSelects" => {}
         _ => bail!(Unsupported, "The parameter {parameter} is not supported"),
     }
     Ok(())

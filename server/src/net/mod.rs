@@ -85,6 +85,7 @@ async fn converse<F: Future<Output = io::Result<()>>>(
     tokio::select! {
         result = async { serve(Stream::open(socket, peer.clone()).await?).await } => result,
         true = never_logged_in => Err(io::ErrorKind::TimedOut.into()),
+        () = peer.unwanted.notified() => Err(io::ErrorKind::PermissionDenied.into()),
     }
 }
 

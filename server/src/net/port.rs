@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use skep_model::{Result, bail, error};
+use tokio::sync::Notify;
 use tokio_rustls::TlsAcceptor;
 
 use crate::Config;
@@ -58,8 +59,8 @@ impl Port {
             return None;
         }
         *strangers += 1;
-        let (encrypted, admitted) = Default::default();
-        Some(Arc::new(Peer { address, port: self.clone(), encrypted, admitted }))
+        let (encrypted, user, unwanted) = Default::default();
+        Some(Arc::new(Peer { address, port: self.clone(), encrypted, user, unwanted }))
     }
 }
 
@@ -68,7 +69,9 @@ pub struct Peer {
     pub address: SocketAddr,
     pub port: Arc<Port>,
     pub(super) encrypted: AtomicBool,
-    admitted: AtomicBool,
+    /// The last to have logged in.
+    user: Mutex<Option<String>>,
+    pub(super) unwanted: Notify,
 }
 
 impl Peer {
@@ -77,7 +80,11 @@ impl Peer {
     }
 
     pub fn is_admitted(&self) -> bool {
-        self.admitted.load(Ordering::Relaxed)
+        self.user.lock().is_some()
+    }
+
+    pub fn disconnect(&self) {
+        self.unwanted.notify_one();
     }
 
     /// Fails if the connection is too open to log in over.
@@ -88,21 +95,20 @@ impl Peer {
         Ok(())
     }
 
-    /// Counts a connection that has logged in, if the port has room for it.
-    pub fn admit(&self) -> Result<()> {
-        let mut counts = self.port.counts.lock();
-        if self.is_admitted() {
-            return Ok(());
+    /// Counts a connection that has logged in, if the port has room for it. Tells whether the
+    /// user is new to the connection.
+    pub fn admit(&self, name: &str) -> Result<bool> {
+        let mut user = self.user.lock();
+        if user.is_none() {
+            let (mut counts, limit) = (self.port.counts.lock(), self.port.max_connections);
+            if counts.admitted == limit {
+                return Err(error!(Busy, "Too many connections: this port's limit is {limit}")
+                    .with_hint("close some, or raise the server's --max-connections"));
+            }
+            counts.admitted += 1;
+            counts.forget_stranger(self.address.ip());
         }
-        let limit = self.port.max_connections;
-        if counts.admitted == limit {
-            return Err(error!(Busy, "Too many connections: this port's limit is {limit}")
-                .with_hint("close some, or raise the server's --max-connections"));
-        }
-        counts.admitted += 1;
-        counts.forget_stranger(self.address.ip());
-        self.admitted.store(true, Ordering::Relaxed);
-        Ok(())
+        Ok(user.replace(name.into()).as_deref() != Some(name))
     }
 }
 

@@ -2,17 +2,18 @@
 
 use std::io;
 
+use bytes::BufMut;
+use pgwire::api::auth::sasl::scram::random_nonce;
 use pgwire::messages::startup::{Authentication, NegotiateProtocolVersion};
 use skep_engine::{Session, SessionOptions};
+use skep_metastore::scram::{self, Exchange, Verifier};
 use skep_model::{Properties, Quoting, error};
 
 use super::cancel::Cancellers;
 use super::error::{Failure, Result};
 use super::settings;
 use super::wire::{Fields, Wire};
-use crate::AuthMode;
-use crate::auth::scram::{self, Exchange};
-use crate::auth::{Authenticator, User, refusal};
+use crate::auth::{Authenticator, Proof, User};
 use crate::net::{MAX_LOGIN_MESSAGE, malformed};
 use crate::server::Service;
 
@@ -20,6 +21,8 @@ const PROTOCOL_3_0: u32 = 3 << 16;
 const CANCEL_REQUEST: u32 = 80_877_102;
 const SSL_REQUEST: u32 = 80_877_103;
 const GSS_REQUEST: u32 = 80_877_104;
+const GSS_START: u32 = 7;
+const GSS_CONTINUE: u32 = 8;
 
 /// `None` if the connection only came to cancel another's statement.
 pub async fn start(
@@ -51,13 +54,10 @@ pub async fn start(
     }
 
     let name = parameters.remove("user").unwrap_or_default();
-    wire.socket.peer.check_encryption()?;
     let user = log_in(wire, &service.authenticator, &name).await?;
-    wire.socket.peer.admit()?;
     wire.put(Authentication::Ok)?;
 
-    let options =
-        SessionOptions { protocol: "pg", quoting: Quoting::Standard, ..user.session_options() };
+    let options = SessionOptions { quoting: Quoting::Standard, ..user.session_options() };
     let session = service.engine.open_session(options);
     // BI tools write GROUP BY 1.
     session.set("hive.groupby.position.alias", "true")?;
@@ -100,29 +100,60 @@ fn command_line_options(text: &str) -> Result<Vec<(String, String)>> {
     text.split_whitespace().filter(|word| *word != "-c").map(setting).collect()
 }
 
+/// The server chooses the method, and does so by where the user's password is kept.
 async fn log_in(wire: &mut Wire, authenticator: &Authenticator, name: &str) -> Result<User> {
-    let (user, verifier) = authenticator.look_up(name).await?;
-    if authenticator.mode == AuthMode::Trust {
-        return Ok(user);
+    let peer = wire.socket.peer.clone();
+    let claim = authenticator.claim(&peer, name).await?;
+    match &claim.proof {
+        Proof::Nothing => Ok(authenticator.log_in(&peer, name, "").await?),
+        Proof::Directory(_) => {
+            wire.put(Authentication::CleartextPassword)?;
+            let answer = answer(wire).await?;
+            Ok(authenticator.log_in(&peer, name, Fields(&answer).name()?).await?)
+        }
+        Proof::Missing(_) if authenticator.kerberos().is_some() => {
+            put_gss(wire, GSS_START, &[]);
+            let ticket = answer(wire).await?;
+            let (user, accepted) =
+                authenticator.log_in_by_ticket(&peer, ticket, Some(name)).await?;
+            if !accepted.reply.is_empty() {
+                put_gss(wire, GSS_CONTINUE, &accepted.reply);
+            }
+            Ok(user)
+        }
+        Proof::Own(verifier) | Proof::Missing(verifier) => {
+            let signature = run_scram(wire, verifier.clone()).await?;
+            let user = authenticator.conclude(&peer, &claim, signature.is_some()).await?;
+            wire.put(Authentication::SASLFinal(signature.unwrap_or_default().into()))?;
+            Ok(user)
+        }
     }
-    let first = ask(wire, Authentication::SASL(vec![scram::MECHANISM.into()])).await?;
+}
+
+/// The server's last message, if the client knows the password.
+async fn run_scram(wire: &mut Wire, verifier: Verifier) -> io::Result<Option<String>> {
+    wire.put(Authentication::SASL(vec![scram::MECHANISM.into()]))?;
+    let first = answer(wire).await?;
     let mut fields = Fields(&first);
     let (mechanism, message) = (fields.name()?, fields.value()?.unwrap_or_default());
     let exchange = (str::from_utf8(message).ok())
         .filter(|_| mechanism == scram::MECHANISM)
-        .and_then(|message| {
-            Exchange::start(verifier, message, &pgwire::api::auth::sasl::scram::random_nonce())
-        })
+        .and_then(|message| Exchange::start(verifier, message, &random_nonce()))
         .ok_or_else(|| malformed("not a SCRAM-SHA-256 login without channel binding"))?;
-    let last =
-        ask(wire, Authentication::SASLContinue(exchange.server_first.clone().into())).await?;
-    let signature = str::from_utf8(&last).ok().and_then(|last| exchange.finish(last));
-    wire.put(Authentication::SASLFinal(signature.ok_or_else(|| refusal(&user))?.into()))?;
-    Ok(user)
+    wire.put(Authentication::SASLContinue(exchange.server_first.clone().into()))?;
+    let last = answer(wire).await?;
+    Ok(str::from_utf8(&last).ok().and_then(|last| exchange.finish(last)))
 }
 
-async fn ask(wire: &mut Wire, request: Authentication) -> io::Result<Vec<u8>> {
-    wire.put(request)?;
+/// The library has no such message.
+fn put_gss(wire: &mut Wire, code: u32, token: &[u8]) {
+    wire.output.put_u8(b'R');
+    wire.output.put_u32(8 + token.len() as u32);
+    wire.output.put_u32(code);
+    wire.output.put_slice(token);
+}
+
+async fn answer(wire: &mut Wire) -> io::Result<Vec<u8>> {
     wire.flush().await?;
     match wire.read(MAX_LOGIN_MESSAGE).await? {
         (b'p', answer) => Ok(answer),
