@@ -57,7 +57,7 @@ def test_asynchronous_execution_and_logs() -> None:
 
 
 def test_missing_table_as_sqlalchemy_recognizes_it() -> None:
-    with pytest.raises(hive.OperationalError, match=r"SemanticException.*Table not found"):
+    with pytest.raises(hive.OperationalError, match=r"SemanticException.*Table not found missing"):
         cursor().execute("DESCRIBE missing")
 
 

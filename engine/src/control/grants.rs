@@ -167,7 +167,10 @@ pub(super) async fn transfer(
                     && (object.is_governed_by(rights) || grant.grantor == rights.user())
             };
             let taken: Vec<_> = grants.extract_if(.., is_meant).collect();
-            if taken.is_empty() {
+            // dbt revokes all that SHOW GRANT lists of its own user, who is the owner.
+            let is_own = matches!(&object, Object::Table(table) if table.owner() == *principal)
+                && principal == rights.principal();
+            if taken.is_empty() && !is_own {
                 let what = named.privilege.map_or("privilege".into(), |it| it.to_string());
                 return Err(error!(
                     NotFound,

@@ -17,6 +17,8 @@ use super::target::default_data_folder;
 use crate::local_files::read_text;
 use crate::{Addresses, AuthMode, Config, KerberosConfig, LdapConfig, Server, TlsFiles};
 
+/// rustls warns each time that a Java client says goodbye.
+const LOG_FILTER: &str = "warn,skep=info,rustls=error";
 const LEAST_MEMORY: ByteSize = ByteSize::mb(16);
 
 /// The flags, and the keys of the configuration file.
@@ -85,7 +87,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let filter = EnvFilter::try_from_env("SKEP_LOG").unwrap_or_else(|_| "warn,skep=info".into());
+    let filter = EnvFilter::try_from_env("SKEP_LOG").unwrap_or_else(|_| LOG_FILTER.into());
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
     log.with_writer(stderr).with_ansi(stderr().is_terminal()).init();
     let mut terminate = signal(SignalKind::terminate())?;

@@ -2,7 +2,7 @@
 //! `--auth trust` Hadoop's `user.name`.
 //!
 //! It runs before any of the body is read. Handlers in this crate take an `Extension<User>`.
-//! Extensions' handlers take an `Extension<skep_model::Principal>`, which names the same user.
+//! Extensions' handlers take an `Extension<skep_extension::Caller>`, which names the same user.
 
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ use axum::middleware::Next;
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use skep_model::{ErrorKind, Principal, Result, bail, error};
+use skep_extension::Caller;
+use skep_model::{ErrorKind, Result, bail, error};
 
 use super::ApiError;
 use crate::auth::{Authenticator, COOKIE_LIFETIME, Scheme, User};
@@ -80,7 +81,7 @@ async fn admit(
     if let Some(name) = parameter(request, "doAs") {
         user = authenticator.act_as(&user, &name).await?;
     }
-    request.extensions.insert(Principal::user(&user.name));
+    request.extensions.insert(Caller(user.name.clone()));
     request.extensions.insert(user);
     Ok(headers)
 }

@@ -1,4 +1,4 @@
-{{ config(materialized='table', file_format='parquet', post_hook='grant select on table {{ this }} to user reader') }}
+{{ config(materialized='table', file_format='parquet', grants={'select': ['reader']}) }}
 select customer, count(*) as orders, sum(amount) as spent, {{ dbt.listagg('status', "'+'") }} as statuses
 from {{ ref('latest') }}
 group by customer
