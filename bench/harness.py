@@ -35,6 +35,7 @@ class Server:
     password: str
     hs2_port: int
     pg_port: int
+    http_port: int
 
     @property
     def pg_address(self) -> str:
@@ -46,12 +47,13 @@ class Server:
 def serve(data: Path, *options: str) -> Iterator[Server]:
     """A server with default settings, but for `options`."""
     password = secrets.token_hex()
-    ports = [f"--{name}-port=0" for name in ("hs2", "pg", "http")]
+    names = ("hs2", "pg", "http")
+    ports = [f"--{name}-port=0" for name in names]
     command = [os.environ["SKEP"], "serve", f"--data={data}", *ports, *options]
     environment = os.environ | {"SKEP_ADMIN_PASSWORD": password, "TZ": "UTC"}
     with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as server:
         try:
-            yield Server(server.pid, password, port(server, data, "hs2"), port(server, data, "pg"))
+            yield Server(server.pid, password, *(port(server, data, name) for name in names))
         finally:
             server.terminate()
 

@@ -27,7 +27,9 @@ fn server_with_pets() -> Server {
 /// A Python that has the clients, as `sql-tests/run` provides.
 fn python(test: &str) -> Option<Command> {
     let python = || Command::new(env::var_os("SKEP_PYTHON").unwrap_or("python3".into()));
-    let check = python().args(["-c", "import impala, psycopg, pyarrow, pyhive, pytest"]).output();
+    let check = python()
+        .args(["-c", "import fsspec, hdfs, impala, psycopg, pyarrow, pyhive, pytest"])
+        .output();
     if !check.is_ok_and(|output| output.status.success()) {
         assert!(env::var_os("SKEP_PYTHON").is_none(), "SKEP_PYTHON lacks the clients");
         skip(test, "Python lacks the clients: use sql-tests/run");
@@ -70,6 +72,11 @@ fn psycopg() {
 #[test]
 fn pyarrow() {
     pytest("test_pyarrow.py");
+}
+
+#[test]
+fn webhdfs() {
+    pytest("test_webhdfs.py");
 }
 
 #[test]

@@ -1,5 +1,5 @@
 //! `skep dfs`, which must behave alike in-process, through a folder's server, and at a URL.
-//! `storage/fs/src/dfs/script.txt` has the details of each command.
+//! `fs_shell.rs` has the details of each command.
 
 use std::fs::{self, File};
 use std::process::Command;
@@ -17,6 +17,8 @@ fn files_go_in_and_come_out() {
         let run = |line| stdout_of(&mut dfs(&caller, line));
         caller.write("in/a&b=%20+é.txt", "1\n2\n");
         caller.write("large", &large);
+        run("-put large");
+        assert_eq!(run("-ls -C"), "large\n");
         run("-mkdir -p /data/raw");
         run("-put in large /data/raw");
         run("-mv /data/raw/in /data/t");
@@ -30,7 +32,7 @@ fn files_go_in_and_come_out() {
 
         let query = "CREATE EXTERNAL TABLE t (n INT) LOCATION '/data/t'; SELECT sum(n) FROM t";
         assert_eq!(stdout_of(&mut caller.sql(&["-e", query])), "6\n");
-        assert_eq!(run("-rm -r /data"), "Deleted /data\n");
+        assert_eq!(run("-rm -r -skipTrash /data"), "Deleted /data\n");
 
         let failed = dfs(&caller, "-cat /data").output().unwrap();
         assert_eq!(failed.status.code(), Some(1));

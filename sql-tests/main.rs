@@ -11,6 +11,7 @@ mod differential;
 mod durability;
 mod extension;
 mod formats;
+mod fs_shell;
 mod generated_queries;
 mod hs2;
 mod isolation;

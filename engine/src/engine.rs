@@ -107,6 +107,8 @@ impl Engine {
         self.runtime().spawn(closing.clone().run_until_cancelled_owned(collection));
         let sweeping = crate::sweep::sweep_forever(self.clone());
         self.runtime().spawn(closing.clone().run_until_cancelled_owned(sweeping));
+        let emptying = self.file_system().clone().empty_trash_forever();
+        self.runtime().spawn(closing.clone().run_until_cancelled_owned(emptying));
         for service in self.extensions().all(|e| &e.services) {
             let (service, host) = (service.clone(), Arc::new(self.clone()));
             self.runtime().spawn(closing.clone().run_until_cancelled_owned(async move {

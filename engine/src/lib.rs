@@ -46,6 +46,7 @@ mod sweep;
 mod system;
 mod temporary;
 mod transform;
+mod trash;
 mod variables;
 mod write;
 

@@ -18,7 +18,6 @@ use skep_model::{
     bail,
 };
 
-use crate::authorize::check_path;
 use crate::execution::{Description, Execution, joined};
 use crate::queues::Queue;
 use crate::request::{self, Attached};
@@ -468,7 +467,11 @@ impl Connection for Session {
     async fn locate(&self, text: &str, access: PathAccess) -> Result<Location> {
         let (fs, rights) = (self.engine().file_system(), self.rights().await?);
         let location = fs.locate(text, self.user())?;
-        check_path(&rights, &fs.snapshot().await?, &location, access).await?;
+        let need = match access {
+            PathAccess::Read => skep_fs::Need::ReadTree,
+            PathAccess::Write => skep_fs::Need::WriteTree,
+        };
+        fs.snapshot().await?.check(&rights, &location, need).await?;
         Ok(location)
     }
 

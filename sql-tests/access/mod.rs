@@ -1,5 +1,6 @@
 //! Users, roles, grants, row filters and masks.
 
+mod files;
 mod front_ends;
 mod grants;
 mod paths;

@@ -12,6 +12,7 @@ HOST = "127.0.0.1"
 HS2_PORT = int(ADDRESSES["hs2"].rpartition(":")[2])
 HTTP_PORT = int(ADDRESSES["http"].rpartition(":")[2])
 PG_PORT = int(ADDRESSES["pg"].rpartition(":")[2])
+HTTP_PORT = int(ADDRESSES["http"].rpartition(":")[2])
 
 
 def check_create_load_query(cursor: Any, table: str) -> None:

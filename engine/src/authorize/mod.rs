@@ -15,7 +15,6 @@ use skep_syntax::ast::{MergeAction, ObjectName};
 
 use crate::context::Context;
 use crate::temporary;
-pub(crate) use paths::check_path;
 pub(crate) use reads::Readers;
 use skep_analyzer::Change;
 

@@ -1,33 +1,19 @@
 //! Paths in statements, which must be no way around a table's grants.
 
-use skep_fs::{Location, Snapshot};
-use skep_metastore::{Extent, PathAccess, Rights, Verdict};
-use skep_model::{Reach, Result, Table};
+use skep_fs::{Location, Need, Snapshot};
+use skep_model::{Result, Table};
 
 use crate::context::Context;
-
-/// Refuses to let a user read or change what is at `location` and beneath it, unless they may.
-pub(crate) async fn check_path(
-    rights: &Rights,
-    snapshot: &Snapshot,
-    location: &Location,
-    access: PathAccess,
-) -> Result<()> {
-    match rights.on_path(snapshot, &location.to_string(), access, Extent::Tree).await? {
-        Verdict::Unsaid if location.is_outside() => rights.require(Reach::Files, location),
-        _ => Ok(()),
-    }
-}
 
 impl Context {
     pub async fn check_read(&self, snapshot: &Snapshot, location: &Location) -> Result<()> {
         self.note_object(location);
-        check_path(&self.rights, snapshot, location, PathAccess::Read).await
+        snapshot.check(&self.rights, location, Need::ReadTree).await
     }
 
     pub async fn check_write(&self, snapshot: &Snapshot, location: &Location) -> Result<()> {
         self.note_object(location);
-        check_path(&self.rights, snapshot, location, PathAccess::Write).await
+        snapshot.check(&self.rights, location, Need::WriteTree).await
     }
 
     /// For a LOCATION that the user chose for a table or a partition. Owning the table will let
@@ -39,7 +25,8 @@ impl Context {
             }
         }
         self.check_read(snapshot, location).await?;
-        self.check_write(snapshot, location).await
+        self.check_write(snapshot, location).await?;
+        snapshot.check(&self.rights, location, Need::Govern).await
     }
 
     /// For the directory that a table gets by default. Nobody can lie in wait there for another's

@@ -139,7 +139,8 @@ impl Edit<'_> {
             AddPartitions { if_not_exists, partitions } => {
                 self.add_partitions(table, partitions, *if_not_exists).await?;
             }
-            DropPartitions { if_exists, filters, .. } => {
+            DropPartitions { if_exists, filters, purge } => {
+                self.purges = *purge;
                 self.drop_matching_partitions(table, filters, *if_exists).await?;
             }
             ExchangePartition { partition, source } => {

@@ -149,8 +149,10 @@ impl Edit<'_> {
         for location in survivors.iter().filter_map(|table| table.location.as_ref()) {
             is_shared |= directory.contains(&location.parse()?);
         }
-        if !is_shared || self.transaction.view().list(&directory).await?.is_empty() {
-            self.delete_directories(vec![directory]).await?;
+        let is_empty = self.transaction.view().list(&directory).await?.is_empty();
+        if !is_shared || is_empty {
+            let keeper = (!is_empty).then_some(self.context.query.user.as_str());
+            self.delete_directories(vec![directory], keeper).await?;
         }
         Ok(())
     }

@@ -52,8 +52,8 @@ pub(crate) async fn run(context: &Context, ddl: &Ddl) -> Result<()> {
         Ddl::AlterTable { table, view, partition, action } => {
             alter::run(context, table, *view, partition, action).await
         }
-        Ddl::Drop { kind, name, if_exists, .. } => {
-            table::drop(context, *kind, name, *if_exists).await
+        Ddl::Drop { kind, name, if_exists, purge } => {
+            table::drop(context, *kind, name, *if_exists, *purge).await
         }
         Ddl::Truncate { table, partition, columns, force } if columns.is_empty() => {
             table::truncate(context, table, partition, *force).await
@@ -136,11 +136,13 @@ pub(crate) fn command(ddl: &Ddl) -> &'static str {
 struct Edit<'a> {
     context: &'a Context,
     transaction: Transaction,
+    /// PURGE: what is dropped does not go to the trash.
+    purges: bool,
 }
 
 impl<'a> Edit<'a> {
     async fn begin(context: &'a Context) -> Result<Self> {
-        Ok(Self { context, transaction: context.begin().await? })
+        Ok(Self { context, transaction: context.begin().await?, purges: false })
     }
 
     async fn commit(self) -> Result<()> {

@@ -123,7 +123,8 @@ impl Edit<'_> {
         if owns_files(table) && !table.is_view() {
             let (root, mut locations) = (directory(table)?, directories(doomed)?);
             locations.retain(|location| !location.contains(&root));
-            self.delete_directories(locations.clone()).await?;
+            self.delete_directories(locations.clone(), crate::trash::keeper(self.context, table))
+                .await?;
             self.remove_empty_parents(&root, locations).await?;
         }
         Ok(())

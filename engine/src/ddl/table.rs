@@ -1,7 +1,7 @@
 //! CREATE, DROP, RENAME and TRUNCATE of tables, and what becomes of their directories.
 
 use skep_extension::SYSTEM_DATABASE;
-use skep_fs::{Location, Snapshot, Transaction};
+use skep_fs::{Location, PRIVATE_MODE, Snapshot, Transaction};
 use skep_model::{HiveVersion, Partition, Result, Table, TableKind, TableName, bail, error};
 use skep_syntax::ast::{CreateTable, ObjectKind, ObjectName, PartitionSpec};
 
@@ -10,7 +10,7 @@ use super::define::{PURGE, check_name, default_location};
 use super::selection::Selection;
 use super::{Edit, absent, define_table, find_database};
 use crate::context::Context;
-use crate::temporary;
+use crate::{temporary, trash};
 
 /// Whether the table's files go when it, or one of its partitions, is dropped.
 pub(super) fn owns_files(table: &Table) -> bool {
@@ -63,7 +63,8 @@ pub(super) async fn create(context: &Context, create: &CreateTable) -> Result<()
     edit.commit().await
 }
 
-/// Adds a table to the catalog, and makes its directory.
+/// Adds a table to the catalog, and makes its directory. Grants open that to others, and its mode
+/// keeps it closed once the table is gone or in a snapshot.
 pub(crate) async fn create_table(
     context: &Context,
     transaction: &mut Transaction,
@@ -74,7 +75,7 @@ pub(crate) async fn create_table(
     }
     transaction.create_table(table).await?;
     match &table.location {
-        Some(location) => transaction.mkdir(&location.parse()?).await,
+        Some(location) => transaction.mkdir_with(&location.parse()?, PRIVATE_MODE).await,
         None => Ok(()),
     }
 }
@@ -98,9 +99,10 @@ pub(super) async fn drop(
     kind: ObjectKind,
     name: &ObjectName,
     if_exists: bool,
+    purges: bool,
 ) -> Result<()> {
     let resolved = name.resolve(&context.query.database);
-    let mut edit = Edit::begin(context).await?;
+    let mut edit = Edit { purges, ..Edit::begin(context).await? };
     if context.find_table(&edit.transaction, &resolved).await?.is_none() {
         let error = error!(UnknownTable, "Table not found '{resolved}'").at(name.position);
         return absent(context, if_exists, error);
@@ -157,6 +159,9 @@ pub(super) async fn truncate(
     };
     edit.forget_statistics(&table, &partitions).await?;
     for location in edit.deletable(emptied).await? {
+        if let Some(keeper) = trash::keeper(context, &table) {
+            edit.transaction.discard_contents(&location, keeper).await?;
+        }
         edit.transaction.clear(&location, None).await?;
     }
     edit.commit().await
@@ -242,7 +247,7 @@ impl Edit<'_> {
             let mut doomed = directories(&self.transaction.partitions(&table.name, &[]).await?)?;
             doomed.retain(|partition| !location.contains(partition));
             doomed.push(location);
-            self.delete_directories(doomed).await?;
+            self.delete_directories(doomed, trash::keeper(self.context, table)).await?;
         }
         super::statistics::forget_all(&self.transaction, table).await?;
         self.redirect_references(&mut table.clone(), None).await?;
@@ -250,9 +255,17 @@ impl Edit<'_> {
         self.transaction.drop_table(&table.name).await
     }
 
-    pub(super) async fn delete_directories(&mut self, locations: Vec<Location>) -> Result<()> {
+    /// By way of the trash of `keeper`, if there is one.
+    pub(super) async fn delete_directories(
+        &mut self,
+        locations: Vec<Location>,
+        keeper: Option<&str>,
+    ) -> Result<()> {
         for location in self.deletable(locations).await? {
-            self.transaction.delete(&location).await?;
+            match keeper.filter(|_| !self.purges) {
+                Some(keeper) => _ = self.transaction.discard(&location, keeper).await?,
+                None => _ = self.transaction.delete(&location).await?,
+            }
         }
         Ok(())
     }
@@ -281,7 +294,7 @@ impl Edit<'_> {
         }
         match self.transaction.view().status(from).await? {
             Some(_) => self.transaction.rename(from, to).await,
-            None => self.transaction.mkdir(to).await,
+            None => self.transaction.mkdir_with(to, PRIVATE_MODE).await,
         }
     }
 }

@@ -309,8 +309,7 @@ async fn read_schema(
     url: &str,
 ) -> Result<String> {
     let (location, owner) = (context.locate(url)?, snapshot.rights_of(&table.owner()).await?);
-    crate::authorize::check_path(&owner, snapshot, &location, skep_metastore::PathAccess::Read)
-        .await?;
+    snapshot.check(&owner, &location, skep_fs::Need::Read).await?;
     let file = snapshot.status(&location).await?;
     let file = file.filter(|file| !file.is_directory() && file.size <= MAX_SCHEMA_BYTES);
     let file = file.ok_or_else(|| error!(NotFound, "avro.schema.url: {url} is no schema file"))?;

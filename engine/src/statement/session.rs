@@ -1,5 +1,6 @@
 //! Statements about the session itself: USE, SET, ADD FILE, BEGIN and the like.
 
+use skep_fs::dfs;
 use skep_model::secrets::redact_value;
 use skep_model::{Quoting, Result, bail, error};
 use skep_syntax::ast::{ResourceAction, Statement};
@@ -38,9 +39,8 @@ pub(super) async fn run(context: &Context, statement: &Statement) -> Result<Vec<
             return transform::change_resources(context, *action, *kind, paths).await;
         }
         Statement::Dfs(arguments) => {
-            context.rights.require_admin("dfs in a statement")?;
-            let user = &context.query.user;
-            return skep_fs::dfs::run_statement(context.fs(), user, arguments).await;
+            let files = dfs::Direct::with_rights(context.fs().clone(), context.rights.clone());
+            return dfs::run_statement(&files, skep_formats::plain_text, arguments).await;
         }
         Statement::Source(_) => {
             return Err(error!(Unsupported, "source is a command of clients")

@@ -6,15 +6,14 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use futures::{StreamExt, TryStreamExt};
 use skep_formats::Format;
-use skep_fs::{FileStatus, Location, Snapshot, is_hidden};
-use skep_metastore::{PartitionValues, PathAccess};
+use skep_fs::{FileStatus, Location, Need, Snapshot, dfs, is_hidden};
+use skep_metastore::PartitionValues;
 use skep_model::{Result, Table, bail, error};
 use skep_syntax::ast::Load;
 
 use super::insert::check_writable;
 use super::sink::Sink;
 use super::staged::{self, Mode, Staged};
-use crate::authorize::check_path;
 use crate::context::Context;
 use crate::environment::Environment;
 use crate::scan::FileTable;
@@ -67,17 +66,22 @@ async fn source_files(
     }
     let mut matches = match snapshot.status(source).await? {
         Some(exact) => vec![exact],
+        None if is_checked => {
+            let files = dfs::Direct::with_rights(context.fs().clone(), context.rights.clone());
+            dfs::expand(&files, source).await?
+        }
         None => snapshot.glob(source).await?,
     };
     matches.retain(|found| found.location == *source || !is_hidden(found.location.name()));
-    let locations: Vec<_> = matches.into_iter().map(|found| found.location).collect();
-    for location in locations.iter().filter(|_| is_checked) {
-        check_path(&context.rights, snapshot, location, PathAccess::Read).await?;
+    for found in matches.iter().filter(|_| is_checked) {
+        snapshot.check(&context.rights, &found.location, Need::ReadTree).await?;
         // They are moved.
         if !load.local {
-            check_path(&context.rights, snapshot, location, PathAccess::Write).await?;
+            let need = if found.is_directory() { Need::WriteTree } else { Need::Delete };
+            snapshot.check(&context.rights, &found.location, need).await?;
         }
     }
+    let locations: Vec<_> = matches.into_iter().map(|found| found.location).collect();
     let files = snapshot.data_files_of(&locations).await?.concat();
     if files.is_empty() {
         bail!(NotFound, "Invalid path '{}': no files match {source}", load.path);

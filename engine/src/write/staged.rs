@@ -144,15 +144,22 @@ impl Staged {
         if let Mode::Replace(files) = &self.mode { files } else { &[] }
     }
 
-    async fn remove_old(&self, transaction: &mut Transaction) -> Result<()> {
+    async fn remove_old(&self, context: &Context, transaction: &mut Transaction) -> Result<()> {
         for file in self.removed() {
             transaction.delete(file).await?;
         }
         if matches!(self.mode, Mode::Overwrite) {
             let homes = database_directories(transaction).await?;
+            let keeper = match self.owner {
+                Owner::Nobody => Some(context.query.user.as_str()),
+                _ => crate::trash::keeper(context, &self.table),
+            };
             for directory in self.directories() {
                 if homes.iter().any(|home| directory.contains(home)) {
                     bail!(Invalid, "{directory} holds a database, and cannot be overwritten");
+                }
+                if let Some(keeper) = keeper {
+                    transaction.discard_contents(directory, keeper).await?;
                 }
                 transaction.clear(directory, None).await?;
             }
@@ -210,7 +217,7 @@ pub(super) async fn apply_all(
         write.check(context, transaction).await?;
     }
     for write in &writes {
-        write.remove_old(transaction).await?;
+        write.remove_old(context, transaction).await?;
     }
     for write in writes {
         write.add_new(context, transaction).await?;

@@ -4,6 +4,7 @@
 //! [`Authenticator::refuse`], which write the audit log.
 
 mod cookie;
+mod delegation;
 pub mod gss;
 mod kerberos;
 mod ldap;
@@ -49,12 +50,16 @@ pub struct User {
 
 impl User {
     fn new(peer: &Peer, name: &str, stored: Option<&StoredUser>) -> Self {
-        let stamp = match stored.map(|stored| &stored.verifier) {
+        let stamp = Self::stamp(stored);
+        Self { name: name.into(), client: peer.address, protocol: peer.port.protocol, stamp }
+    }
+
+    fn stamp(stored: Option<&StoredUser>) -> String {
+        match stored.map(|stored| &stored.verifier) {
             Some(Some(verifier)) => verifier.to_string(),
             Some(None) => "no password".into(),
             None => "no user".into(),
-        };
-        Self { name: name.into(), client: peer.address, protocol: peer.port.protocol, stamp }
+        }
     }
 
     pub fn session_options(&self) -> SessionOptions {

@@ -10,8 +10,11 @@ use skep_model::{Result, bail};
 use crate::data_folder::about;
 
 /// An old tool, the first arguments by which it is called, and the command that does its job.
-const TOOLS: &[(&str, &[&str], &str)] =
-    &[("hive", &[], "sql"), ("hdfs", &["dfs"], "dfs"), ("hadoop", &["fs", "dfs"], "dfs")];
+const TOOLS: &[(&str, &[&str], &str)] = &[
+    ("hive", &[], "sql"),
+    ("hdfs", &["dfs", "dfsadmin"], "dfs"),
+    ("hadoop", &["fs", "dfs"], "dfs"),
+];
 
 /// Long options that Hive also takes after one dash.
 const ONE_DASH_OPTIONS: &[&str] = &["-hiveconf", "-hivevar", "-define", "-database"];

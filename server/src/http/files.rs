@@ -3,13 +3,16 @@
 
 use axum::body::Body;
 use axum::extract::{FromRequestParts, Query};
+use axum::http::header;
 use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::channel::mpsc;
+use futures::{SinkExt, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
-use skep_fs::dfs::{Backend, Direct, Tree};
-use skep_fs::{FileStatus, FileSystem, Location};
+use skep_fs::dfs::{Backend, Capacity, Change, Direct, Summary, Tree, WriteOptions};
+use skep_fs::{ByteStream, FileStatus, FileSystem, Location, Need};
 use skep_model::{Result, bail, error};
 
 use super::{ApiError, ApiResult};
@@ -17,81 +20,143 @@ use crate::auth::User;
 
 pub fn routes(fs: FileSystem) -> Router {
     Router::new()
-        .route("/files/locate", get(locate))
+        .route("/files/locate", get(async |Named(_, path)| Json(path)))
         .route("/files/status", get(status))
         .route("/files/list", get(list))
+        .route("/files/summary", get(summary))
+        .route("/files/capacity", get(capacity))
+        .route("/files/check", get(check))
         .route("/files/content", get(read).put(write))
-        .route("/files/mkdir", post(mkdir))
-        .route("/files/rename", post(rename))
-        .route("/files/delete", post(delete))
+        .route("/files/change", post(change))
         .with_state(fs)
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Arguments {
-    path: String,
-    to: String,
-    recursive: bool,
-    overwrite: bool,
-}
+/// The file system as a request's user may use it, and the request's `path`.
+struct Named(Direct, Location);
 
-/// A request's arguments, and the file system as its user sees it.
-struct Call(Direct, Arguments);
+/// The same, for a path that is not one of the server's own.
+struct Call(Direct, Location);
+
+impl FromRequestParts<FileSystem> for Named {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, fs: &FileSystem) -> ApiResult<Self> {
+        #[derive(Deserialize)]
+        struct Arguments {
+            path: String,
+        }
+        let Query(Arguments { path }) =
+            Query::try_from_uri(&parts.uri).map_err(|cause| error!(Invalid, "{cause}"))?;
+        let user = parts.extensions.get::<User>();
+        let user = user.ok_or_else(|| error!(Authentication, "The request has no user"))?;
+        Ok(Self(Direct::new(fs.clone(), &user.name), fs.locate(&path, &user.name)?))
+    }
+}
 
 impl FromRequestParts<FileSystem> for Call {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, fs: &FileSystem) -> ApiResult<Self> {
-        let Query(arguments) =
-            Query::try_from_uri(&parts.uri).map_err(|cause| error!(Invalid, "{cause}"))?;
-        let user = parts.extensions.get::<User>();
-        let user = user.ok_or_else(|| error!(Authentication, "The request has no user"))?;
-        Ok(Self(Direct::new(fs.clone(), &user.name), arguments))
+        let Named(files, path) = Named::from_request_parts(parts, fs).await?;
+        refuse_local(&path)?;
+        Ok(Self(files, path))
     }
 }
 
-async fn inside(fs: &Direct, text: &str) -> Result<Location> {
-    let location = fs.locate(text).await?;
-    if location.is_outside() {
+fn refuse_local(location: &Location) -> Result<()> {
+    if location.is_local() {
         bail!(Permission, "{location} is not in the warehouse");
     }
-    Ok(location)
+    Ok(())
 }
 
-async fn locate(Call(fs, arguments): Call) -> ApiResult<Json<Location>> {
-    Ok(Json(fs.locate(&arguments.path).await?))
+async fn status(Call(files, path): Call) -> ApiResult<Json<Option<FileStatus>>> {
+    Ok(Json(files.status(&path).await?))
 }
 
-async fn status(Call(fs, arguments): Call) -> ApiResult<Json<Option<FileStatus>>> {
-    Ok(Json(fs.status(&inside(&fs, &arguments.path).await?).await?))
+async fn list(Call(files, path): Call) -> ApiResult<Json<Vec<FileStatus>>> {
+    Ok(Json(files.list(&path).await?))
 }
 
-async fn list(Call(fs, arguments): Call) -> ApiResult<Json<Vec<FileStatus>>> {
-    Ok(Json(fs.list(&inside(&fs, &arguments.path).await?).await?))
+async fn summary(Call(files, path): Call) -> ApiResult<Json<Summary>> {
+    Ok(Json(files.summary(&path).await?))
 }
 
-async fn read(Call(fs, arguments): Call) -> ApiResult<Body> {
-    let mut bytes = fs.read(&inside(&fs, &arguments.path).await?).await?;
+async fn capacity(Call(files, path): Call) -> ApiResult<Json<Capacity>> {
+    Ok(Json(files.capacity(&path).await?))
+}
+
+#[derive(Deserialize)]
+struct Wanted {
+    need: Need,
+}
+
+async fn check(Call(files, path): Call, Query(Wanted { need }): Query<Wanted>) -> ApiResult<()> {
+    Ok(files.check(&path, need).await?)
+}
+
+async fn change(
+    Call(files, path): Call,
+    Json(change): Json<Change>,
+) -> ApiResult<Json<Option<Location>>> {
+    if let Change::Rename { to, .. } = &change {
+        refuse_local(to)?;
+    }
+    Ok(Json(files.change(&path, change).await?))
+}
+
+#[derive(Deserialize)]
+struct Part {
+    start: Option<u64>,
+    end: Option<u64>,
+}
+
+async fn read(
+    Call(files, path): Call,
+    Query(Part { start, end }): Query<Part>,
+) -> ApiResult<Response> {
+    let range = start.unwrap_or(0)..end.unwrap_or(u64::MAX);
+    Ok(download(files.read_range(&path, range).await?).await?)
+}
+
+async fn write(
+    Call(files, path): Call,
+    Query(options): Query<WriteOptions>,
+    body: Body,
+) -> ApiResult<()> {
+    Ok(upload(&files, &path, options, body).await?)
+}
+
+/// A file's bytes, which no browser takes for a page.
+pub async fn download(mut bytes: ByteStream) -> Result<Response> {
     // Once the answer has begun, a failure can only cut it short.
     let first = bytes.try_next().await?;
     let rest = bytes.inspect_err(|error| tracing::warn!(%error, "could not send all of a file"));
-    Ok(Body::from_stream(stream::iter(first.map(Ok)).chain(rest)))
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    Ok((headers, Body::from_stream(stream::iter(first.map(Ok)).chain(rest))).into_response())
 }
 
-async fn write(Call(fs, arguments): Call, body: Body) -> ApiResult<()> {
-    let bytes = body.into_data_stream().map_err(|cause| error!(Io, "the upload failed: {cause}"));
-    Ok(fs.write(&inside(&fs, &arguments.path).await?, arguments.overwrite, bytes.boxed()).await?)
-}
-
-async fn mkdir(Call(fs, arguments): Call) -> ApiResult<()> {
-    Ok(fs.mkdir(&inside(&fs, &arguments.path).await?).await?)
-}
-
-async fn rename(Call(fs, Arguments { path, to, .. }): Call) -> ApiResult<()> {
-    Ok(fs.rename(&inside(&fs, &path).await?, &inside(&fs, &to).await?).await?)
-}
-
-async fn delete(Call(fs, arguments): Call) -> ApiResult<()> {
-    Ok(fs.delete(&inside(&fs, &arguments.path).await?, arguments.recursive).await?)
+/// Reads the body to its end even after a refusal: a client that is still sending would see only
+/// a broken connection.
+pub async fn upload(
+    files: &Direct,
+    file: &Location,
+    options: WriteOptions,
+    body: Body,
+) -> Result<()> {
+    let (mut sender, receiver) = mpsc::channel(8);
+    let receive = async move {
+        let mut pieces = body.into_data_stream();
+        while let Some(piece) = pieces.next().await {
+            let is_broken = piece.is_err();
+            _ = sender.send(piece.map_err(|cause| error!(Io, "the upload failed: {cause}"))).await;
+            if is_broken {
+                break;
+            }
+        }
+    };
+    tokio::join!(receive, files.write_with(file, options, receiver.boxed())).1
 }

@@ -91,6 +91,13 @@ async fn log_in(authenticator: &Authenticator, peer: &Arc<Peer>, request: &Parts
         let user = authenticator.log_in(peer, name, password).await?;
         Ok(Login { user, scheme: Some(Scheme::Password), reply: Vec::new() })
     };
+    // It earns no cookie, which would open more than WebHDFS.
+    if request.uri.path().starts_with(super::webhdfs::PREFIX)
+        && let Some(token) = parameter(request, "delegation")
+    {
+        let user = authenticator.log_in_by_token(peer, &token).await?;
+        return Ok(Login { user, scheme: None, reply: Vec::new() });
+    }
     let is_trusting = authenticator.mode == AuthMode::Trust;
     if let Some(credentials) = authorization(request, "Basic")? {
         // Python's requests, among others, sends Latin-1.

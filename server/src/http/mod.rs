@@ -5,6 +5,7 @@ mod connection;
 mod files;
 mod login;
 mod sql;
+mod webhdfs;
 mod yarn;
 
 use std::sync::Arc;
@@ -33,6 +34,7 @@ pub async fn serve(listener: Listener, service: Arc<Service>) {
     let router = (service.engine.routes().nest("/api/v1", api))
         .nest("/ws/v1/cluster", yarn::routes(service.engine.clone()))
         .merge(hive.routes())
+        .merge(webhdfs::routes(service.clone()))
         .layer(middleware::from_fn_with_state(service.clone(), login::require))
         .route("/healthz", get("ok\n"));
     tokio::join!(

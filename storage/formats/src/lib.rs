@@ -22,6 +22,7 @@ mod footers;
 mod format;
 mod orc;
 mod parquet;
+mod plain_text;
 mod row_codec;
 mod scan;
 mod serdes;
@@ -29,7 +30,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod values;
-mod varint;
+pub mod varint;
 mod writer;
 
 pub use catalog::{
@@ -40,5 +41,6 @@ pub use detect::detect;
 pub use footers::FooterCache;
 pub use format::Format;
 pub use orc::acid::is_in_transaction_folder;
+pub use plain_text::plain_text;
 pub use row_codec::RowCodec;
 pub use writer::FileWriter;

@@ -2,7 +2,7 @@
 //!
 //! Readers take from the front of a slice, and give `None` if it ends too soon.
 
-pub(crate) use skep_expr::hash::push_vint as put_hadoop;
+pub use skep_expr::hash::push_vint as put_hadoop;
 
 #[inline]
 pub(crate) fn put_unsigned(mut value: u128, out: &mut Vec<u8>) {
@@ -56,13 +56,13 @@ pub(crate) fn take_hadoop(input: &mut &[u8]) -> Option<i64> {
 
 /// Bytes after their length, as Hadoop's `Text` has them.
 #[inline]
-pub(crate) fn put_text(bytes: &[u8], out: &mut Vec<u8>) {
+pub fn put_text(bytes: &[u8], out: &mut Vec<u8>) {
     put_hadoop(bytes.len() as i64, out);
     out.extend_from_slice(bytes);
 }
 
 #[inline]
-pub(crate) fn take_text<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+pub fn take_text<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = take_hadoop(input)?.try_into().ok()?;
     input.split_off(..length)
 }

@@ -71,11 +71,7 @@ impl Transaction {
     pub async fn truncate(&mut self, file: &Location, size: u64) -> Result<()> {
         let (entry, mut spans) = self.spans_of(file).await?;
         if size > spans.size() {
-            bail!(
-                Invalid,
-                "Cannot truncate to a larger file size. Current size: {}, truncate size: {size}.",
-                spans.size()
-            );
+            bail!(Invalid, "{file} has {} bytes, and cannot be cut to {size}", spans.size());
         }
         spans.truncate(size);
         self.replace_spans(entry, spans, Some(now())).await
@@ -94,7 +90,7 @@ impl Transaction {
     }
 
     /// Puts `merged`, which has the same bytes, in the place of a run of spans that the file still has.
-    pub async fn merge_spans(
+    pub(crate) async fn merge_spans(
         &mut self,
         file: &Location,
         run: &Spans,

@@ -67,6 +67,10 @@ impl FileSystem {
         Ok(Self(Arc::new(Shared { config, metastore, volume, leases, outside, syncs })))
     }
 
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
     pub fn metastore(&self) -> &Metastore {
         &self.0.metastore
     }

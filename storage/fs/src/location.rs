@@ -98,6 +98,11 @@ impl Location {
         self.outside
     }
 
+    /// Whether this is one of this machine's own files.
+    pub fn is_local(&self) -> bool {
+        self.outside
+    }
+
     /// The path without its scheme.
     pub fn path(&self) -> &str {
         &self.path

@@ -15,7 +15,7 @@ use crate::{FileSystem, Location, ReadLease, is_hidden};
 /// The modes of what is new, as under Hadoop's usual umask.
 pub(crate) const FILE_MODE: u16 = 0o644;
 pub(crate) const DIRECTORY_MODE: u16 = 0o755;
-pub(crate) const PRIVATE_MODE: u16 = 0o700;
+pub const PRIVATE_MODE: u16 = 0o700;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileStatus {

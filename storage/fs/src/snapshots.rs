@@ -20,7 +20,7 @@ impl Location {
     }
 
     /// What this is a snapshot of, or else itself.
-    pub fn live(&self) -> Self {
+    pub(crate) fn live(&self) -> Self {
         let mut names = self.path().split('/');
         let above: Vec<_> = names.by_ref().take_while(|name| *name != SNAPSHOTS).collect();
         let names: Vec<_> = above.into_iter().chain(names.skip(1)).collect();

@@ -20,7 +20,7 @@ const EMPTIED_EVERY: Duration = Duration::from_secs(60);
 
 /// Which of a trash's directories are to go, or to become a checkpoint.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Emptying {
+pub(crate) enum Emptying {
     WhatIsDue,
     /// And `Current` becomes a checkpoint, whatever its age.
     Checkpoint,

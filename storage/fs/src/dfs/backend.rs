@@ -1,12 +1,89 @@
-//! What the shell needs of a file system.
+//! What the shell, WebHDFS and extensions need of a file system.
+
+use std::ops::Range;
 
 use async_trait::async_trait;
-use futures::StreamExt;
-use skep_model::{Result, bail};
+use serde::{Deserialize, Serialize};
+use skep_metastore::{Quota, Usage};
+use skep_model::Result;
 
 use super::Tree;
-use crate::transaction::{already_exists, not_found};
-use crate::{ByteStream, FileStatus, FileSystem, Location};
+use crate::transaction::not_found;
+use crate::{Attributes, ByteStream, Location, Need};
+
+/// One atomic change to a path.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Change {
+    /// Makes a directory and those above it.
+    Mkdir {
+        mode: Option<u16>,
+    },
+    /// Makes the directory for `to`. With `overwrite`, replaces a file or an empty directory.
+    Rename {
+        to: Location,
+        overwrite: bool,
+    },
+    /// A directory must be empty unless `recursive`.
+    Delete {
+        recursive: bool,
+    },
+    /// Deletes by way of the trash, and tells where it went.
+    Discard,
+    Set(Attributes),
+    Truncate(u64),
+    /// Moves the bytes of these files to the end of this one.
+    Concat(Vec<Location>),
+    NameQuota(Option<u64>),
+    SpaceQuota(Option<u64>),
+    AllowSnapshots(bool),
+    /// Tells where the snapshot is. Without a name, it is named for the time.
+    CreateSnapshot(Option<String>),
+    RenameSnapshot {
+        from: String,
+        to: String,
+    },
+    DeleteSnapshot(String),
+    /// Empties the user's trash of what has expired, or of everything. The path does not matter.
+    Expunge {
+        everything: bool,
+    },
+    /// In minutes. The path does not matter.
+    TrashInterval(u32),
+}
+
+/// What a write does with a file that is there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Existing {
+    #[default]
+    Refuse,
+    Replace,
+    Append,
+}
+
+/// The rest are for a new file, and come from the configuration if they are not given.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WriteOptions {
+    pub existing: Existing,
+    pub block_size: Option<u64>,
+    pub replication: Option<u16>,
+    pub mode: Option<u16>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub usage: Usage,
+    pub quota: Quota,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Capacity {
+    pub size: u64,
+    pub used: u64,
+    pub available: u64,
+}
 
 /// Each change is atomic, and checks for itself that it destroys no more than it was asked to.
 #[async_trait]
@@ -16,91 +93,63 @@ pub trait Backend: Tree {
         text.parse()
     }
 
-    /// Makes a directory and those above it.
-    async fn mkdir(&self, directory: &Location) -> Result<()>;
+    /// Fails with `Permission` if the user may not do this. Every other call checks for itself.
+    async fn check(&self, location: &Location, need: Need) -> Result<()>;
 
-    /// Moves a file or directory to a free name.
-    async fn rename(&self, from: &Location, to: &Location) -> Result<()>;
+    async fn change(&self, location: &Location, change: Change) -> Result<Option<Location>>;
 
-    /// Removes a file or a directory, which must be empty unless `recursive`.
-    async fn delete(&self, location: &Location, recursive: bool) -> Result<()>;
+    /// As much of a range as the file has.
+    async fn read_range(&self, file: &Location, range: Range<u64>) -> Result<ByteStream>;
 
-    async fn read(&self, file: &Location) -> Result<ByteStream>;
+    /// The bytes appear all at once or not at all. The file's directory is made if need be.
+    async fn write_with(
+        &self,
+        file: &Location,
+        options: WriteOptions,
+        bytes: ByteStream,
+    ) -> Result<()>;
 
-    /// Makes a file, which appears whole or not at all. It may replace another if `overwrite`.
-    async fn write(&self, file: &Location, overwrite: bool, bytes: ByteStream) -> Result<()>;
-}
+    async fn capacity(&self, location: &Location) -> Result<Capacity>;
 
-/// A file system that is open in this process, as one user sees it.
-pub struct Direct {
-    fs: FileSystem,
-    user: String,
-}
-
-impl Direct {
-    pub fn new(fs: FileSystem, user: &str) -> Self {
-        Self { fs, user: user.to_owned() }
-    }
-}
-
-#[async_trait]
-impl Tree for Direct {
-    async fn status(&self, location: &Location) -> Result<Option<FileStatus>> {
-        self.fs.snapshot().await?.status(location).await
-    }
-
-    async fn list(&self, directory: &Location) -> Result<Vec<FileStatus>> {
-        self.fs.snapshot().await?.list(directory).await
-    }
-}
-
-#[async_trait]
-impl Backend for Direct {
-    async fn locate(&self, text: &str) -> Result<Location> {
-        self.fs.locate(text, &self.user)
+    async fn summary(&self, location: &Location) -> Result<Summary> {
+        summarize(self, location).await
     }
 
     async fn mkdir(&self, directory: &Location) -> Result<()> {
-        let mut transaction = self.fs.begin(&self.user).await?;
-        transaction.mkdir(directory).await?;
-        transaction.commit().await
+        self.change(directory, Change::Mkdir { mode: None }).await.map(drop)
     }
 
     async fn rename(&self, from: &Location, to: &Location) -> Result<()> {
-        let mut transaction = self.fs.begin(&self.user).await?;
-        transaction.rename(from, to).await?;
-        transaction.commit().await
+        self.change(from, Change::Rename { to: to.clone(), overwrite: false }).await.map(drop)
     }
 
     async fn delete(&self, location: &Location, recursive: bool) -> Result<()> {
-        let mut transaction = self.fs.begin(&self.user).await?;
-        if !recursive && !transaction.view().list(location).await?.is_empty() {
-            bail!(Invalid, "{location} is not empty");
-        }
-        if !transaction.delete(location).await? {
-            return Err(not_found(location));
-        }
-        transaction.commit().await
+        self.change(location, Change::Delete { recursive }).await.map(drop)
     }
 
     async fn read(&self, file: &Location) -> Result<ByteStream> {
-        let snapshot = self.fs.snapshot().await?;
-        let status = snapshot.status(file).await?.ok_or_else(|| not_found(file))?;
-        let lease = snapshot.lease();
-        let keep_lease = move |_: &_| {
-            let _held = &lease;
-        };
-        Ok(self.fs.read(&status)?.inspect(keep_lease).boxed())
+        self.read_range(file, 0..u64::MAX).await
     }
 
     async fn write(&self, file: &Location, overwrite: bool, bytes: ByteStream) -> Result<()> {
-        let directory = file.parent().ok_or_else(|| already_exists(file))?;
-        let staged = self.fs.stage(&directory, file.name(), bytes).await?;
-        let mut transaction = self.fs.begin(&self.user).await?;
-        if overwrite && transaction.view().status(file).await?.is_some_and(|s| !s.is_directory()) {
-            transaction.delete(file).await?;
-        }
-        transaction.add_file_at(file, staged).await?;
-        transaction.commit().await
+        let existing = if overwrite { Existing::Replace } else { Existing::Refuse };
+        self.write_with(file, WriteOptions { existing, ..<_>::default() }, bytes).await
     }
+}
+
+/// For a file system that can only be listed.
+pub(super) async fn summarize(tree: &(impl Tree + ?Sized), root: &Location) -> Result<Summary> {
+    let mut pending = vec![tree.status(root).await?.ok_or_else(|| not_found(root))?];
+    let mut usage = Usage::default();
+    while let Some(status) = pending.pop() {
+        if status.is_directory() {
+            usage.directories += 1;
+            pending.extend(tree.list(&status.location).await?);
+        } else {
+            usage.files += 1;
+            usage.bytes += status.size;
+            usage.space += status.size * u64::from(status.replication);
+        }
+    }
+    Ok(Summary { usage, quota: Quota::default() })
 }

@@ -1,200 +1,213 @@
-//! The commands' arguments, and the commands that work on one path at a time.
+//! What each command does with its operands, and the walk over the paths that they name.
 
-use std::ops::RangeInclusive;
+use std::str::FromStr;
 
-use futures::TryStreamExt;
-use skep_model::{Result, bail};
+use chrono::{Local, NaiveDateTime};
+use skep_model::{ErrorKind, Result, bail, error};
 
-use super::{Item, Run, missing};
+use super::arguments::byte_count;
+use super::copy::Transfer;
+use super::mode::ModeChange;
+use super::reports::Find;
+use super::{Change, Item, Run};
+use crate::Attributes;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Action {
+/// What is done to one path at a time.
+pub(super) enum Job<'a> {
     Cat,
-    Copy,
-    Get,
-    List,
+    Checksum,
+    Chmod(ModeChange),
+    Chown(Attributes),
+    Count,
+    Find(Find),
+    Head,
     Mkdir,
-    Move,
-    Put,
     Remove,
     RemoveDirectory,
-    RemoveTree,
-    Test,
-    Touch,
-}
-
-pub(super) struct Command {
-    pub name: &'static str,
-    pub action: Action,
-    /// The command takes the flags that are in square brackets here.
-    pub usage: &'static str,
-    paths: RangeInclusive<usize>,
-}
-
-const fn command(name: &'static str, action: Action, usage: &'static str, least: usize) -> Command {
-    Command { name, action, usage, paths: least..=usize::MAX }
-}
-
-const PUT: &str = "[-f] [-d] [-l] <localsrc> ... <dst>";
-const GET: &str = "[-f] <src> ... <localdst>";
-
-pub(super) const COMMANDS: &[Command] = &[
-    command("-cat", Action::Cat, "<src> ...", 1),
-    command("-copyFromLocal", Action::Put, PUT, 1),
-    command("-copyToLocal", Action::Get, GET, 1),
-    command("-cp", Action::Copy, "[-f] [-d] <src> ... <dst>", 2),
-    command("-get", Action::Get, GET, 1),
-    command("-ls", Action::List, "[-C] [-d] [-h] [-R] [-t] [-S] [-r] [<path> ...]", 0),
-    command("-mkdir", Action::Mkdir, "[-p] <path> ...", 1),
-    command("-mv", Action::Move, "<src> ... <dst>", 2),
-    command("-put", Action::Put, PUT, 1),
-    command("-rm", Action::Remove, "[-f] [-r|-R] [-skipTrash] <src> ...", 1),
-    command("-rmdir", Action::RemoveDirectory, "<dir> ...", 1),
-    command("-rmr", Action::RemoveTree, "[-f] [-skipTrash] <src> ...", 1),
-    Command { paths: 1..=1, ..command("-test", Action::Test, "[-d|-e|-f|-s|-z] <path>", 1) },
-    command("-touchz", Action::Touch, "<path> ...", 1),
-];
-
-pub(super) struct Flags<'a>(&'a [String]);
-
-impl Flags<'_> {
-    pub fn has(&self, flag: &str) -> bool {
-        self.0.iter().any(|given| given == flag)
-    }
-}
-
-impl Command {
-    /// Splits the arguments into flags, which come first, and paths.
-    pub fn parse<'a>(&self, args: &'a [String]) -> Result<(Flags<'a>, &'a [String])> {
-        let is_flag = |arg: &&String| arg.starts_with('-') && !matches!(arg.as_str(), "-" | "--");
-        let (flags, mut paths) = args.split_at(args.iter().take_while(is_flag).count());
-        if paths.first().is_some_and(|arg| arg == "--") {
-            paths = &paths[1..];
-        }
-        for flag in flags {
-            if !self.usage.split(['[', ']', '|']).any(|known| known == flag) {
-                bail!(Invalid, "Illegal option {flag}");
-            }
-        }
-        let (got, least, most) = (paths.len(), *self.paths.start(), *self.paths.end());
-        match flags.len() {
-            _ if got < least => {
-                bail!(Invalid, "Not enough arguments: expected {least} but got {got}")
-            }
-            _ if got > most => bail!(Invalid, "Too many arguments: expected {most} but got {got}"),
-            0 if self.action == Action::Test => bail!(Invalid, "No test flag given"),
-            2.. if self.action == Action::Test => bail!(Invalid, "Only one test flag is allowed"),
-            _ => Ok((Flags(flags), paths)),
-        }
-    }
+    Replicate(u16),
+    Stat(&'a str),
+    Tail,
+    Text,
+    Touch(i64),
+    TouchEmpty,
+    Truncate(u64),
+    /// A quota, or something about snapshots.
+    Directory(Change),
 }
 
 impl Run<'_> {
-    pub(super) async fn dispatch(&mut self, action: Action, paths: &[String]) -> Result<()> {
-        match action {
-            Action::List => return self.list(paths).await,
-            Action::Copy | Action::Get | Action::Move | Action::Put => {
-                return self.transfer(action, paths).await;
+    pub(super) async fn dispatch(&mut self, command: &str, operands: &[String]) -> Result<()> {
+        let (first, rest) = (operands.first().map_or("", String::as_str), operands.get(1..));
+        let rest = rest.unwrap_or_default();
+        let directory = |change| (Job::Directory(change), &operands[..1]);
+        let (job, paths) = match command {
+            "-ls" => return self.list(operands).await,
+            "-du" => return self.disk_usage(operands).await,
+            "-df" => return self.disk_free(operands).await,
+            "-test" => return self.test(first).await,
+            "-put" | "-copyFromLocal" => return self.transfer(Transfer::Put, operands).await,
+            "-moveFromLocal" => return self.transfer(Transfer::MoveIn, operands).await,
+            "-get" | "-copyToLocal" => return self.transfer(Transfer::Get, operands).await,
+            "-cp" => return self.transfer(Transfer::Copy, operands).await,
+            "-mv" => return self.transfer(Transfer::Move, operands).await,
+            "-getmerge" => return self.merge(operands).await,
+            "-appendToFile" => return self.append(operands).await,
+            "-concat" => return self.concat(first, rest).await,
+            "-expunge" => {
+                let everything = self.flags.has("-immediate");
+                return self.change_warehouse(Change::Expunge { everything }).await;
             }
-            Action::Test => return self.test(&paths[0]).await,
-            Action::RemoveTree => {
-                writeln!(self.err, "rmr: DEPRECATED: Please use '-rm -r' instead.")?
+            "-setTrashInterval" => {
+                return self.change_warehouse(Change::TrashInterval(number(first)?)).await;
             }
-            _ => {}
-        }
-        for path in paths {
-            let found = match self.files.glob(path).await {
-                Ok(items) if !items.is_empty() || self.flags.has("-f") => Ok(items),
-                Ok(_) if matches!(action, Action::Mkdir | Action::Touch) => {
-                    self.files.item(path).await.map(|item| vec![item])
-                }
-                Ok(_) => Err(missing(path)),
-                Err(e) => Err(e),
-            };
-            for item in self.report(found).unwrap_or_default() {
-                let result = match action {
-                    Action::Cat => self.cat(&item).await,
-                    Action::Mkdir => self.mkdir(&item).await,
-                    Action::Touch => self.touch(&item).await,
-                    Action::RemoveDirectory => self.remove_directory(&item).await,
-                    _ => self.remove(&item, action == Action::RemoveTree).await,
-                };
-                self.report(result);
+            "-safemode" if matches!(first, "get" | "wait" | "leave") => {
+                self.files.item("/").await?;
+                return Ok(writeln!(self.out, "Safe mode is OFF")?);
             }
-        }
-        Ok(())
-    }
-
-    async fn cat(&mut self, item: &Item) -> Result<()> {
-        if item.is_directory() {
-            return Err(item.fault("Is a directory"));
-        }
-        let mut bytes = self.files.at(&item.location).read(&item.location).await?;
-        while let Some(piece) = bytes.try_next().await? {
-            self.out.write_all(&piece)?;
-        }
-        Ok(())
-    }
-
-    async fn mkdir(&mut self, item: &Item) -> Result<()> {
-        match (&item.status, self.flags.has("-p")) {
-            (Some(_), _) if !item.is_directory() => return Err(item.fault("Is not a directory")),
-            (Some(_), true) => return Ok(()),
-            (Some(_), false) => return Err(item.fault("File exists")),
-            (None, false) => {
-                if let Some(parent) = self.files.missing_parent(item).await? {
-                    return Err(missing(&parent.to_string()));
-                }
+            "-cat" => (Job::Cat, operands),
+            "-checksum" => (Job::Checksum, operands),
+            "-chmod" => (Job::Chmod(first.parse()?), rest),
+            "-chown" => (Job::Chown(owner_and_group(first)?), rest),
+            "-chgrp" if is_name(first) => {
+                (Job::Chown(Attributes { group: Some(first.into()), ..<_>::default() }), rest)
             }
-            (None, true) => {}
-        }
-        self.files.at(&item.location).mkdir(&item.location).await
-    }
-
-    async fn touch(&mut self, item: &Item) -> Result<()> {
-        if item.is_directory() {
-            return Err(item.fault("Is a directory"));
-        }
-        if item.size() > 0 {
-            return Err(item.fault("Not a zero-length file"));
-        }
-        self.files.check_parent(item).await?;
-        let nothing = Box::pin(futures::stream::empty());
-        self.files.at(&item.location).write(&item.location, item.status.is_some(), nothing).await
-    }
-
-    async fn remove(&mut self, item: &Item, recursive: bool) -> Result<()> {
-        let recursive = recursive || self.flags.has("-r") || self.flags.has("-R");
-        if item.is_directory() && !recursive {
-            return Err(item.fault("Is a directory"));
-        }
-        if item.location.parent().is_none() {
-            return Err(item.fault("The root directory cannot be removed"));
-        }
-        self.files.at(&item.location).delete(&item.location, recursive).await?;
-        Ok(writeln!(self.out, "Deleted {}", item.shown)?)
-    }
-
-    async fn remove_directory(&mut self, item: &Item) -> Result<()> {
-        if !item.is_directory() {
-            return Err(item.fault("Is not a directory"));
-        }
-        if !self.files.children(item).await?.is_empty() {
-            return Err(item.fault("Directory is not empty"));
-        }
-        self.files.at(&item.location).delete(&item.location, false).await
-    }
-
-    async fn test(&mut self, pattern: &str) -> Result<()> {
-        let items = self.files.glob(pattern).await?;
-        let holds = |item: &Item| match self.flags.0[0].as_str() {
-            "-d" => item.is_directory(),
-            "-f" => !item.is_directory(),
-            "-s" => item.size() > 0,
-            "-z" => item.size() == 0,
-            _ => true,
+            "-chgrp" => bail!(Syntax, "'{first}' does not match expected pattern for group"),
+            "-count" => (self.count_header().map(|()| Job::Count)?, operands),
+            "-find" => {
+                let paths = operands.iter().take_while(|word| !word.starts_with('-')).count();
+                (Job::Find(Find::parse(&operands[paths..])?), &operands[..paths])
+            }
+            "-head" => (Job::Head, operands),
+            "-mkdir" => (Job::Mkdir, operands),
+            "-rm" => (Job::Remove, operands),
+            "-rmdir" => (Job::RemoveDirectory, operands),
+            "-setrep" => match number(first)? {
+                0 => bail!(Syntax, "replication must be >= 1"),
+                copies => (Job::Replicate(copies), rest),
+            },
+            "-stat" if first.contains('%') && !rest.is_empty() => (Job::Stat(first), rest),
+            "-stat" => (Job::Stat("%y"), operands),
+            "-tail" => (Job::Tail, operands),
+            "-text" => (Job::Text, operands),
+            "-touch" => (Job::Touch(touch_time(self.flags.value("-t"))?), operands),
+            "-touchz" => (Job::TouchEmpty, operands),
+            "-truncate" => (Job::Truncate(number(first)?), rest),
+            "-setQuota" => match number(first)? {
+                0 => bail!(Syntax, "a quota of names must be 1 or more"),
+                names => (Job::Directory(Change::NameQuota(Some(names))), rest),
+            },
+            "-setSpaceQuota" => {
+                let space =
+                    byte_count(first).ok_or_else(|| error!(Syntax, "{first} is not a size"));
+                (Job::Directory(Change::SpaceQuota(Some(space?))), rest)
+            }
+            "-clrQuota" => (Job::Directory(Change::NameQuota(None)), operands),
+            "-clrSpaceQuota" => (Job::Directory(Change::SpaceQuota(None)), operands),
+            "-allowSnapshot" => directory(Change::AllowSnapshots(true)),
+            "-disallowSnapshot" => directory(Change::AllowSnapshots(false)),
+            "-createSnapshot" => directory(Change::CreateSnapshot(rest.first().cloned())),
+            "-deleteSnapshot" => directory(Change::DeleteSnapshot(rest[0].clone())),
+            "-renameSnapshot" => {
+                directory(Change::RenameSnapshot { from: rest[0].clone(), to: rest[1].clone() })
+            }
+            _ => bail!(Syntax, "{first} is not supported"),
         };
-        self.failed = items.is_empty() || !items.iter().all(holds);
+        self.walk(&job, paths).await
+    }
+
+    async fn walk(&mut self, job: &Job<'_>, paths: &[String]) -> Result<()> {
+        let recursive = match job {
+            Job::Chmod(_) | Job::Chown(_) => self.flags.has("-R"),
+            _ => matches!(job, Job::Find(_) | Job::Replicate(_)),
+        };
+        let home = paths.is_empty().then_some(paths);
+        for path in paths.chunks(1).chain(home) {
+            let mut pending = match job {
+                Job::Mkdir | Job::Touch(_) | Job::TouchEmpty => {
+                    let found = self.matches_or_new(&path[0]).await;
+                    self.report(found).unwrap_or_default()
+                }
+                Job::Remove if self.flags.has("-f") => {
+                    let found = self.files.glob(&path[0]).await;
+                    self.report(found).unwrap_or_default()
+                }
+                _ => self.expand(path).await,
+            };
+            pending.reverse();
+            while let Some(item) = pending.pop() {
+                let result = self.apply(job, &item).await;
+                if result.as_ref().is_err_and(|error| error.kind == ErrorKind::Syntax) {
+                    return result;
+                }
+                if self.report(result).is_some() && recursive && item.is_directory() {
+                    pending.extend(self.children(&item).await.into_iter().rev());
+                }
+            }
+        }
         Ok(())
     }
+
+    async fn apply(&mut self, job: &Job<'_>, item: &Item) -> Result<()> {
+        match job {
+            Job::Cat => self.print_range(item, 0..u64::MAX).await,
+            Job::Checksum => self.checksum(item).await,
+            Job::Chmod(change) => self.chmod(item, change).await,
+            Job::Chown(new) => self.chown(item, new).await,
+            Job::Count => self.count(item).await,
+            Job::Find(find) => Ok(find.print(item, self.out)?),
+            Job::Head => self.head(item).await,
+            Job::Mkdir => self.mkdir(item).await,
+            Job::Remove => self.remove(item).await,
+            Job::RemoveDirectory => self.remove_directory(item).await,
+            Job::Replicate(copies) => self.replicate(item, *copies).await,
+            Job::Stat(format) => self.stat(item, format),
+            Job::Tail => self.tail(item).await,
+            Job::Text => self.text(item).await,
+            Job::Touch(time) => self.touch(item, *time).await,
+            Job::TouchEmpty => self.touch_empty(item).await,
+            Job::Truncate(size) => self.truncate(item, *size).await,
+            Job::Directory(change) => self.change_directory(item, change).await,
+        }
+    }
+
+    pub(super) async fn matches_or_new(&mut self, path: &str) -> Result<Vec<Item>> {
+        match self.files.glob(path).await? {
+            found if found.is_empty() => Ok(vec![self.files.item(path).await?]),
+            found => Ok(found),
+        }
+    }
+
+    async fn change_warehouse(&mut self, change: Change) -> Result<()> {
+        let root = self.files.item("/").await?;
+        self.change(&root, change).await.map(drop)
+    }
+}
+
+pub(super) fn number<T: FromStr>(text: &str) -> Result<T> {
+    text.parse().map_err(|_| error!(Syntax, "`{text}' is not a whole number within its range"))
+}
+
+fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "-_./@".contains(c))
+}
+
+fn owner_and_group(text: &str) -> Result<Attributes> {
+    let (owner, group) = text.split_once(':').unwrap_or((text, ""));
+    let [owner, group] = [owner, group].map(|name| (!name.is_empty()).then(|| name.to_owned()));
+    if !owner.iter().chain(&group).all(|name| is_name(name)) || matches!(text, "" | ":") {
+        bail!(Syntax, "'{text}' does not match expected pattern for [owner][:group].");
+    }
+    Ok(Attributes { owner, group, ..<_>::default() })
+}
+
+fn touch_time(given: Option<&str>) -> Result<i64> {
+    let Some(text) = given else { return Ok(skep_metastore::now()) };
+    let time = NaiveDateTime::parse_from_str(text, "%Y%m%d:%H%M%S").ok();
+    let time = time.and_then(|time| time.and_local_timezone(Local).latest());
+    time.map(|time| time.timestamp_millis()).ok_or_else(|| {
+        error!(
+            Syntax,
+            "Unable to parse the specified timestamp {text}. The expected format is yyyyMMdd:HHmmss"
+        )
+    })
 }

@@ -1,22 +1,66 @@
-//! `-put`, `-get`, `-cp` and `-mv`: commands with sources and a destination.
+//! The commands with sources and a destination.
 
-use skep_model::{Result, bail};
+use std::collections::HashSet;
 
-use super::commands::Action;
-use super::{Item, Run, missing};
+use bytes::Bytes;
+use futures::{SinkExt, StreamExt, TryStreamExt, channel::mpsc, stream};
+use skep_model::{Error, Result, bail, error};
 
-impl Run<'_> {
-    pub(super) async fn transfer(&mut self, action: Action, paths: &[String]) -> Result<()> {
+use super::{Change, Existing, Files, Item, Run, Watch, WriteOptions, missing};
+use crate::{Attributes, ByteStream, Need};
+
+/// Small files that are copied together share the disk's flushes.
+const COPIES_AT_ONCE: usize = 8;
+/// From this size, it is worth asking whether a file would be let in.
+const LARGE_FILE: u64 = 16 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Transfer {
+    Copy,
+    Get,
+    Move,
+    MoveIn,
+    Put,
+}
+
+#[derive(Clone, Copy)]
+struct Copier<'a> {
+    files: Files<'a>,
+    watch: Watch<'a>,
+    options: WriteOptions,
+    /// The letters of `-p`: times, ownership, permissions.
+    kept: &'a str,
+    transfer: Transfer,
+}
+
+/// A source, and the item that is its target or else holds that.
+struct Step {
+    source: Item,
+    place: Item,
+    is_parent: bool,
+}
+
+impl<'a> Run<'a> {
+    pub(super) async fn transfer(&mut self, transfer: Transfer, paths: &[String]) -> Result<()> {
         let (sources, destination) = match paths {
             [sources @ .., last] if !sources.is_empty() => (sources, last.as_str()),
             _ => (paths, "."),
         };
-        let destination = self.destination(action, destination).await?;
-        if action == Action::Put && sources == ["-"] {
-            return self.put_input(&destination).await;
+        if self.flags.has("-crc") {
+            bail!(Unsupported, "-crc is not supported: checksums are verified as files are read");
         }
-        let sources = match action {
-            Action::Put => self.local_sources(sources).await,
+        let (copier, destination) =
+            (self.copier(transfer), self.destination(transfer, destination).await?);
+        if transfer == Transfer::Put && is_input(sources) {
+            let target = match destination.is_directory() {
+                true => self.files.child(&destination, "-").await?,
+                false => destination,
+            };
+            self.files.check_parent(&target).await?;
+            return copier.write(&target, 0, self.take_input()?).await;
+        }
+        let sources = match transfer {
+            Transfer::Put | Transfer::MoveIn => self.local_sources(sources).await,
             _ => self.expand(sources).await,
         };
         match (sources.len(), &destination.status) {
@@ -28,105 +72,202 @@ impl Run<'_> {
             (_, None) => return Err(missing(&destination.shown)),
             (_, Some(_)) => return Err(destination.fault("Is not a directory")),
         }
-
-        // Each source comes with its target, or with the directory that its target is in.
         let is_parent = destination.is_directory();
-        let mut pending: Vec<_> = sources
-            .into_iter()
-            .rev()
-            .map(|source| (source, destination.clone(), is_parent))
-            .collect();
-        while let Some((source, place, is_parent)) = pending.pop() {
-            let step = async {
-                let target = match is_parent {
-                    true => self.files.child(&place, source.location.name()).await?,
-                    false => place,
-                };
-                let children = self.transfer_one(action, &source, &target).await?;
-                pending
-                    .extend(children.into_iter().rev().map(|child| (child, target.clone(), true)));
-                Ok(())
-            };
-            let result = step.await;
-            self.report(result);
-        }
+        let step = |source| Step { source, place: destination.clone(), is_parent };
+        self.take_steps(copier, sources.into_iter().map(step).collect()).await;
         Ok(())
     }
 
-    async fn destination(&mut self, action: Action, text: &str) -> Result<Item> {
-        if action == Action::Get {
+    fn copier(&self, transfer: Transfer) -> Copier<'a> {
+        let existing = if self.flags.has("-f") { Existing::Replace } else { Existing::Refuse };
+        let kept =
+            self.flags.value("-p").map_or("", |kept| if kept.is_empty() { "top" } else { kept });
+        let options = WriteOptions { existing, ..self.properties.write };
+        Copier { files: self.files, watch: self.watch, options, kept, transfer }
+    }
+
+    async fn take_steps(&mut self, copier: Copier<'a>, steps: Vec<Step>) {
+        let mut pending = vec![steps];
+        // These are finished last, deepest first, as filling a directory changes its time.
+        let mut directories = Vec::new();
+        while let Some(steps) = pending.pop() {
+            let names: HashSet<_> = steps.iter().map(|step| step.source.location.name()).collect();
+            let is_ordered = names.len() < steps.len() || copier.transfer == Transfer::Move;
+            let taken: Vec<_> = steps.into_iter().map(|step| copier.take(step)).collect();
+            let mut taken =
+                stream::iter(taken).buffered(if is_ordered { 1 } else { COPIES_AT_ONCE });
+            let first = directories.len();
+            while let Some(result) = taken.next().await {
+                directories.extend(self.report(result).flatten());
+            }
+            for (source, target) in directories[first..].iter().rev() {
+                let step = |source| Step { source, place: target.clone(), is_parent: true };
+                pending.push(self.children(source).await.into_iter().map(step).collect());
+            }
+        }
+        while let Some((source, target)) = directories.pop() {
+            let finished = copier.finish(&source, &target).await;
+            self.report(finished);
+        }
+    }
+
+    pub(super) async fn append(&mut self, paths: &[String]) -> Result<()> {
+        let (sources, target) = paths.split_at(paths.len() - 1);
+        let target = self.destination(Transfer::Put, &target[0]).await?;
+        let options = WriteOptions { existing: Existing::Append, ..self.properties.write };
+        let copier = Copier { options, ..self.copier(Transfer::Put) };
+        if is_input(sources) {
+            return copier.write(&target, 0, self.take_input()?).await;
+        }
+        let sources = self.local_sources(sources).await;
+        if self.failed { Ok(()) } else { copier.join(&sources, "", &target).await }
+    }
+
+    pub(super) async fn merge(&mut self, paths: &[String]) -> Result<()> {
+        let (patterns, target) = paths.split_at(paths.len() - 1);
+        let target = self.files.local_item(&target[0]).await?;
+        let mut sources = Vec::new();
+        for item in self.expand(patterns).await {
+            sources.extend(if item.is_directory() {
+                self.children(&item).await
+            } else {
+                vec![item]
+            });
+        }
+        let skips_empty = self.flags.has("-skip-empty-file");
+        sources.retain(|item| !(item.is_directory() || skips_empty && item.size() == 0));
+        let options = WriteOptions { existing: Existing::Replace, ..<_>::default() };
+        let copier = Copier { options, ..self.copier(Transfer::Get) };
+        if let Some(parent) = self.files.missing_parent(&target).await?.filter(|_| !self.failed) {
+            self.files.local.mkdir(&parent).await?;
+        }
+        let after = if self.flags.has("-nl") { "\n" } else { "" };
+        if self.failed { Ok(()) } else { copier.join(&sources, after, &target).await }
+    }
+
+    fn take_input(&mut self) -> Result<ByteStream> {
+        self.input.take().ok_or_else(|| error!(Invalid, "there is no standard input"))
+    }
+
+    async fn destination(&mut self, transfer: Transfer, text: &str) -> Result<Item> {
+        if transfer == Transfer::Get {
             return self.files.local_item(text).await;
         }
         if text == "." {
             self.files.warehouse.mkdir(&self.files.warehouse.locate(text).await?).await?;
         }
-        let mut matches = self.files.glob(text).await?;
-        match matches.pop() {
-            None => self.files.item(text).await,
-            Some(only) if matches.is_empty() => Ok(only),
-            Some(_) => bail!(Invalid, "`{text}': Too many matches"),
-        }
+        let only: Result<[_; 1], _> = self.matches_or_new(text).await?.try_into();
+        only.map(|[only]| only).map_err(|_| error!(Invalid, "`{text}': Too many matches"))
     }
 
     async fn local_sources(&mut self, paths: &[String]) -> Vec<Item> {
         let mut sources = Vec::new();
         for path in paths {
-            let source = self.files.local_item(path).await.and_then(|item| match item.status {
-                Some(_) => Ok(item),
-                None => Err(missing(path)),
-            });
-            sources.extend(self.report(source));
+            let source = self.files.local_item(path).await;
+            sources.extend(
+                self.report(source.and_then(|item| item.existing().cloned().map(|_| item))),
+            );
         }
         sources
     }
+}
 
-    async fn put_input(&mut self, target: &Item) -> Result<()> {
-        let Some(input) = self.input.take() else { bail!(Invalid, "there is no standard input") };
-        self.check_writable(target)?;
-        self.files.check_parent(target).await?;
-        self.files.at(&target.location).write(&target.location, self.flags.has("-f"), input).await
-    }
+fn is_input(sources: &[String]) -> bool {
+    sources == ["-"] || sources == ["/dev/stdin"]
+}
 
-    fn check_writable(&self, target: &Item) -> Result<()> {
-        match target.status {
-            Some(_) if target.is_directory() => Err(target.fault("Is a directory")),
-            Some(_) if !self.flags.has("-f") => Err(target.fault("File exists")),
-            _ => Ok(()),
-        }
-    }
-
-    /// Gives what is still to be copied into the target, if it is a directory.
-    async fn transfer_one(
-        &mut self,
-        action: Action,
-        source: &Item,
-        target: &Item,
-    ) -> Result<Vec<Item>> {
+impl Copier<'_> {
+    /// Gives a source and its target if they are directories, of which the first is yet to be copied.
+    async fn take(self, Step { source, place, is_parent }: Step) -> Result<Option<(Item, Item)>> {
+        let name = source.location.name();
+        let target = match is_parent {
+            // A directory that this command made holds nothing else.
+            true if place.status.is_none() => place.child(name, None),
+            true => self.files.child(&place, name).await?,
+            false => place,
+        };
         let (from, to) = (&source.location, &target.location);
-        if from.contains(to) && (from != to || action != Action::Move) {
+        if from.contains(to)
+            && (from != to || source.is_directory() && self.transfer != Transfer::Move)
+        {
             let fault = if from == to { "are identical" } else { "is a subdirectory of itself" };
             bail!(Invalid, "`{}' to `{}': {fault}", source.shown, target.shown);
         }
-        let (reader, writer) = (self.files.at(from), self.files.at(to));
-        if action == Action::Move {
-            if from.is_outside() != to.is_outside() {
+        if self.transfer == Transfer::Move {
+            if from.root() != to.root() {
                 return Err(source.fault("Does not match target filesystem"));
             }
             if target.status.is_some() {
                 return Err(target.fault("File exists"));
             }
-            writer.rename(from, to).await?;
+            self.files.at(to).rename(from, to).await?;
         } else if source.is_directory() {
             match target.status {
-                None => writer.mkdir(to).await?,
+                None => self.files.at(to).mkdir(to).await?,
                 Some(_) if target.is_directory() => {}
                 Some(_) => return Err(target.fault("Is not a directory")),
             }
-            return self.files.children(source).await;
+            return Ok(Some((source, target)));
         } else {
-            self.check_writable(target)?;
-            writer.write(to, self.flags.has("-f"), reader.read(from).await?).await?;
+            self.write(&target, source.size(), self.files.at(from).read(from).await?).await?;
+            self.finish(&source, &target).await?;
         }
-        Ok(Vec::new())
+        Ok(None)
+    }
+
+    async fn write(self, target: &Item, size: u64, bytes: ByteStream) -> Result<()> {
+        let (to, existing) = (&target.location, self.options.existing);
+        match target.status {
+            Some(_) if existing == Existing::Append => {}
+            Some(_) if target.is_directory() => return Err(target.fault("Is a directory")),
+            Some(_) if existing == Existing::Refuse => return Err(target.fault("File exists")),
+            _ if size >= LARGE_FILE => self.files.at(to).check(to, Need::Create).await?,
+            _ => {}
+        }
+        self.files.at(to).write_with(to, self.options, (self.watch)(to.name(), size, bytes)).await
+    }
+
+    /// Writes the sources as one file, with `after` at the end of each.
+    async fn join(self, sources: &[Item], after: &'static str, target: &Item) -> Result<()> {
+        let (mut sender, receiver) = mpsc::channel(4);
+        let feed = async move {
+            for source in sources {
+                let opened = match source.file() {
+                    Ok(file) => self.files.at(&file.location).read(&file.location).await,
+                    Err(error) => Err(error),
+                };
+                let end = stream::iter([Ok::<_, Error>(Bytes::from_static(after.as_bytes()))]);
+                let mut pieces = stream::iter([opened]).try_flatten().chain(end).map(Ok);
+                // The writer hangs up at the first failure, its own or a source's.
+                if sender.send_all(&mut pieces).await.is_err() {
+                    return;
+                }
+            }
+        };
+        let size = sources.iter().map(Item::size).sum();
+        tokio::join!(feed, self.write(target, size, receiver.boxed())).1
+    }
+
+    /// Gives a copy what `-p` keeps, and removes a source that was to be moved.
+    async fn finish(self, source: &Item, target: &Item) -> Result<()> {
+        let (old, to) = (source.existing()?, &target.location);
+        let keeps = |letter| self.kept.contains(letter);
+        // Names mean nothing from one file system to another.
+        let keeps_names = keeps('o') && !(source.location.is_outside() || to.is_outside());
+        let new = Attributes {
+            owner: keeps_names.then(|| old.owner.clone()),
+            group: keeps_names.then(|| old.group.clone()),
+            mode: keeps('p').then_some(old.mode),
+            modified: keeps('t').then_some(old.modified),
+            accessed: keeps('t').then_some(old.accessed),
+            replication: None,
+        };
+        if new != Attributes::default() {
+            self.files.at(to).change(to, Change::Set(new)).await?;
+        }
+        if self.transfer == Transfer::MoveIn {
+            self.files.local.delete(&source.location, false).await?;
+        }
+        Ok(())
     }
 }

@@ -1,18 +1,26 @@
 //! The files of whoever runs `skep dfs`, which may be on another machine than the warehouse.
 
-use std::fs;
+use std::fs::{self, File, FileTimes};
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
-use futures::{StreamExt, TryStreamExt};
-use skep_model::{Error, Result, error};
-use tokio::io::AsyncWriteExt;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use rustix::fs::Access;
+use skep_model::{Error, Result, bail, error};
+use tokio::sync::mpsc;
 use tokio_util::io::ReaderStream;
 
-use super::{Backend, Tree};
-use crate::disk::{self, AtPath, if_found};
+use super::{Backend, Capacity, Change, Existing, Tree, WriteOptions};
+use crate::disk::{self, AtPath, blocking, if_found};
 use crate::transaction::already_exists;
-use crate::{ByteStream, FileStatus, Location, outside};
+use crate::{Attributes, ByteStream, FileStatus, Location, Need, outside};
+
+const PIECE: u64 = 1 << 20;
 
 /// This machine's files, with the caller's own rights and no journal.
 pub struct LocalFiles;
@@ -20,16 +28,33 @@ pub struct LocalFiles;
 impl LocalFiles {
     /// The process's standard input, for [`Shell::input`](super::Shell::input).
     pub fn standard_input() -> ByteStream {
-        stream(tokio::io::stdin())
+        ReaderStream::with_capacity(tokio::io::stdin(), PIECE as usize).map_err(Error::from).boxed()
     }
-}
-
-fn stream(reader: impl tokio::io::AsyncRead + Send + 'static) -> ByteStream {
-    ReaderStream::with_capacity(reader, 1 << 20).map_err(Error::from).boxed()
 }
 
 fn path(location: &Location) -> &Path {
     Path::new(location.path())
+}
+
+pub(super) fn capacity(path: &Path) -> Result<Capacity> {
+    let disk = rustix::fs::statvfs(path).map_err(std::io::Error::from).at(path)?;
+    let blocks = [disk.f_blocks, disk.f_blocks - disk.f_bfree, disk.f_bavail];
+    let [size, used, available] = blocks.map(|blocks| blocks * disk.f_frsize);
+    Ok(Capacity { size, used, available })
+}
+
+fn set(
+    path: &Path,
+    Attributes { mode, modified, accessed, .. }: Attributes,
+) -> std::io::Result<()> {
+    let time = |millis: i64| UNIX_EPOCH + Duration::from_millis(millis.max(0) as u64);
+    if modified.or(accessed).is_some() {
+        let times = FileTimes::new();
+        let times = modified.map_or(times, |millis| times.set_modified(time(millis)));
+        let times = accessed.map_or(times, |millis| times.set_accessed(time(millis)));
+        File::open(path)?.set_times(times)?;
+    }
+    mode.map_or(Ok(()), |mode| fs::set_permissions(path, fs::Permissions::from_mode(mode.into())))
 }
 
 #[async_trait]
@@ -53,45 +78,94 @@ impl Tree for LocalFiles {
 
 #[async_trait]
 impl Backend for LocalFiles {
-    async fn mkdir(&self, directory: &Location) -> Result<()> {
-        fs::create_dir_all(path(directory)).at(path(directory))
+    async fn check(&self, location: &Location, need: Need) -> Result<()> {
+        let access = match need {
+            Need::Read => Access::READ_OK,
+            Need::Write => Access::WRITE_OK,
+            // The system checks the rest when it is tried.
+            _ => return Ok(()),
+        };
+        rustix::fs::access(path(location), access)
+            .map_err(|e| error!(Permission, "{location}: {e}"))
     }
 
-    async fn rename(&self, from: &Location, to: &Location) -> Result<()> {
-        if path(to).symlink_metadata().is_ok() {
-            return Err(already_exists(to));
+    async fn change(&self, location: &Location, change: Change) -> Result<Option<Location>> {
+        let here = path(location);
+        let is_directory = || here.symlink_metadata().is_ok_and(|it| it.is_dir());
+        match change {
+            Change::Mkdir { .. } => fs::create_dir_all(here),
+            Change::Rename { to, overwrite } => {
+                if !overwrite && path(&to).symlink_metadata().is_ok() {
+                    return Err(already_exists(&to));
+                }
+                fs::rename(here, path(&to))
+            }
+            Change::Delete { .. } | Change::Discard if !is_directory() => fs::remove_file(here),
+            Change::Delete { recursive: false } => fs::remove_dir(here),
+            Change::Delete { .. } | Change::Discard => fs::remove_dir_all(here),
+            Change::Set(new @ Attributes { owner: None, group: None, replication: None, .. }) => {
+                set(here, new)
+            }
+            _ => bail!(Unsupported, "this is not supported for a local file: {location}"),
         }
-        fs::rename(path(from), path(to)).at(path(from))
+        .at(here)?;
+        Ok(None)
     }
 
-    async fn delete(&self, location: &Location, recursive: bool) -> Result<()> {
-        let path = path(location);
-        match (path.symlink_metadata().at(path)?.is_dir(), recursive) {
-            (true, true) => fs::remove_dir_all(path),
-            (true, false) => fs::remove_dir(path),
-            (false, _) => fs::remove_file(path),
-        }
-        .at(path)
+    async fn read_range(&self, file: &Location, range: Range<u64>) -> Result<ByteStream> {
+        let mut input = File::open(path(file)).at(path(file))?;
+        input.seek(SeekFrom::Start(range.start)).at(path(file))?;
+        let next = |mut input: std::io::Take<File>| {
+            blocking(move || {
+                let mut piece = Vec::with_capacity(PIECE as usize);
+                input.by_ref().take(PIECE).read_to_end(&mut piece)?;
+                Ok((!piece.is_empty()).then(|| (Bytes::from(piece), input)))
+            })
+        };
+        let name = file.path().to_owned();
+        let pieces = stream::try_unfold(input.take(range.end - range.start), next);
+        Ok(pieces.map_err(move |error| error.context(&name)).boxed())
     }
 
-    async fn read(&self, file: &Location) -> Result<ByteStream> {
-        Ok(stream(tokio::fs::File::open(path(file)).await.at(path(file))?))
-    }
-
-    async fn write(&self, file: &Location, overwrite: bool, mut bytes: ByteStream) -> Result<()> {
+    async fn write_with(
+        &self,
+        file: &Location,
+        options: WriteOptions,
+        mut bytes: ByteStream,
+    ) -> Result<()> {
         let target = path(file);
+        if options.existing == Existing::Append {
+            bail!(Unsupported, "appending to a local file is not supported: {file}");
+        }
         // A device or a pipe has no status, and must not be replaced by a plain file.
-        if target.metadata().is_ok_and(|existing| !(overwrite && existing.is_file())) {
+        if target
+            .metadata()
+            .is_ok_and(|it| !(options.existing == Existing::Replace && it.is_file()))
+        {
             return Err(already_exists(file));
         }
-        let draft = target.with_file_name(format!(".{}._COPYING_", uuid::Uuid::new_v4().simple()));
-        let copy = async {
-            let mut out = tokio::fs::File::create_new(&draft).await.at(target)?;
-            while let Some(piece) = bytes.try_next().await? {
-                out.write_all(&piece).await.at(target)?;
+        let mut draft = tempfile::Builder::new();
+        draft.suffix("._COPYING_").permissions(fs::Permissions::from_mode(0o666));
+        let mut draft = draft.tempfile_in(target.with_file_name("")).at(target)?;
+        let (sender, mut receiver) = mpsc::channel::<Bytes>(8);
+        let store = blocking(move || {
+            while let Some(piece) = receiver.blocking_recv() {
+                draft.write_all(&piece)?;
             }
-            out.flush().await.and_then(|()| fs::rename(&draft, target)).at(target)
+            Ok(draft)
+        });
+        let fetch = async move {
+            while let Some(piece) = bytes.try_next().await?
+                && sender.send(piece).await.is_ok()
+            {}
+            Ok::<_, Error>(())
         };
-        copy.await.inspect_err(|_| _ = fs::remove_file(&draft))
+        let (draft, fetched) = tokio::join!(store, fetch);
+        fetched?;
+        draft?.persist(target).map(drop).map_err(std::io::Error::from).at(target)
+    }
+
+    async fn capacity(&self, location: &Location) -> Result<Capacity> {
+        capacity(path(location))
     }
 }

@@ -46,7 +46,7 @@ impl Warehouse {
         [Location::in_namespace("/t"), self.outside("t")]
     }
 
-    fn blocks(&self) -> Vec<PathBuf> {
+    pub fn blocks(&self) -> Vec<PathBuf> {
         let shards = disk::entries(&self.data().join("volume")).unwrap();
         let blocks = shards.iter().flat_map(|(_, shard)| disk::entries(shard).unwrap());
         let mut blocks: Vec<_> = blocks.map(|(_, path)| path).collect();
@@ -109,7 +109,7 @@ async fn read(fs: &FileSystem, file: &FileStatus) -> Result<Vec<u8>> {
     Ok(fs.read(file)?.try_collect::<Vec<_>>().await?.concat())
 }
 
-fn seeded(cases: u32) -> proptest::test_runner::TestRunner {
+pub(crate) fn seeded(cases: u32) -> proptest::test_runner::TestRunner {
     use proptest::test_runner::{Config, RngSeed, TestRunner};
     let rng_seed = RngSeed::Fixed(7);
     TestRunner::new(Config { cases, rng_seed, failure_persistence: None, ..Config::default() })
