@@ -67,6 +67,7 @@ async fn a_killed_server_has_the_old_rows_or_the_new() {
         version = found;
     }
     assert!(version > 1, "no overwrite ever ended");
+    client.text("dfs -expunge -immediate").await;
 
     // All that the killed writers left is collected.
     let files = client.text("SELECT DISTINCT input__file__name FROM inside").await;

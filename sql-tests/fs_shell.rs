@@ -170,8 +170,8 @@ async fn fs_shell_logs_in_with_a_delegation_token() {
 eve$ -stat %u /big
 admin
 eve$ blocks /big
-0,1048576,127.0.0.1
-1048576,487424,127.0.0.1",
+0,1048576,1
+1048576,487424,1",
     );
     let server = Server::start();
     let request = http_client().get(server.url() + "/webhdfs/v1?op=GETDELEGATIONTOKEN");

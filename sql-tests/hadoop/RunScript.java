@@ -5,6 +5,7 @@ import java.nio.file.Files;
 import java.nio.file.Paths;
 import java.security.PrivilegedExceptionAction;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.BlockLocation;
 import org.apache.hadoop.fs.FsShell;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.io.Text;
@@ -48,8 +49,8 @@ public class RunScript {
     // What a job asks in order to split its input.
     if (words[0].equals("blocks")) {
       Path file = new Path(words[1]);
-      for (Object block : file.getFileSystem(conf).getFileBlockLocations(file, 0, 1L << 40)) {
-        System.out.println(block);
+      for (BlockLocation at : file.getFileSystem(conf).getFileBlockLocations(file, 0, 1L << 40)) {
+        System.out.println(at.getOffset() + "," + at.getLength() + "," + at.getHosts().length);
       }
       return 0;
     }
