@@ -5,6 +5,7 @@ use std::{env, fs};
 
 use crate::support::{
     HiveClients, PASSWORD, Server, shared_folder, skip, stderr_of_failure, stdout_of, tests_folder,
+    virtualenv,
 };
 
 /// How many cases of Hive's query tests to run, and how many of them must pass.
@@ -39,11 +40,16 @@ fn python(test: &str) -> Option<Command> {
 }
 
 fn pytest(file: &str) {
-    let Some(mut python) = python(file) else { return };
+    if let Some(mut python) = python(file) {
+        pytest_with(&mut python, file);
+    }
+}
+
+fn pytest_with(python: &mut Command, file: &str) {
     let server = server_with_pets();
     stdout_of(
         python
-            .args(["-B", "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", file])
+            .args(["-B", "-m", "pytest", "-qrs", "--tb=short", "-p", "no:cacheprovider", file])
             .current_dir(tests_folder().join("clients"))
             .env("SKEP_DATA", server.data()),
     );
@@ -67,6 +73,19 @@ fn impyla() {
 #[test]
 fn psycopg() {
     pytest("test_psycopg.py");
+}
+
+#[test]
+fn postgresql_session() {
+    pytest("test_pg_session.py");
+}
+
+#[test]
+#[ignore = "installs Superset, which takes minutes"]
+fn superset() {
+    let requirements = tests_folder().join("clients/superset-requirements.txt");
+    let python = virtualenv("superset", &requirements).join("python");
+    pytest_with(&mut Command::new(python), "test_superset.py");
 }
 
 #[test]
@@ -97,7 +116,7 @@ fn psql() {
     assert!(stderr_of_failure(&mut psql("wrong")).contains("password authentication failed"));
     assert_eq!(stdout_of(&mut psql(PASSWORD)), "CREATE TABLE\nLOAD\ncat|8\nhen|4\nsnake|\n");
     fs::write(server.path("pets.sql"), r"\dt").unwrap();
-    assert!(stderr_of_failure(&mut psql(PASSWORD)).contains("pg_catalog is not supported"));
+    assert_eq!(stdout_of(&mut psql(PASSWORD)), "default|pets|table|admin\n");
 }
 
 #[test]

@@ -1,12 +1,14 @@
-//! PostgreSQL's protocol, through tokio-postgres. `clients/test_psycopg.py` has more.
+//! PostgreSQL's protocol, through tokio-postgres. `clients` has more, with other drivers.
 
 use std::time::Duration;
 
+use skep_metastore::Metastore;
+use skep_model::{Column, HiveType, Table, TableName};
 use tokio_postgres::error::{ErrorPosition, SqlState};
 use tokio_postgres::types::Type;
-use tokio_postgres::{NoTls, SimpleQueryMessage};
+use tokio_postgres::{CancelToken, NoTls, SimpleQueryMessage};
 
-use crate::support::{CREATE_NUMBERS, Client, ENDLESS_QUERY, PASSWORD, Pg, Server};
+use crate::support::{CREATE_NUMBERS, Client, ENDLESS_QUERY, PASSWORD, Pg, Server, numbers};
 
 #[tokio::test]
 async fn a_wrong_password_and_an_unknown_user_are_refused_alike() {
@@ -90,22 +92,23 @@ async fn a_portal_gives_its_rows_in_parts() {
     assert!(numbers.into_iter().eq(0..10_000));
 }
 
+/// A request that comes before the statement has started does nothing.
+async fn keep_cancelling(token: CancelToken) {
+    loop {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        token.cancel_query(NoTls).await.unwrap();
+    }
+}
+
 #[tokio::test]
 async fn a_running_statement_is_cancelled() {
     let server = Server::start();
     let mut client = server.pg().await;
     client.text(CREATE_NUMBERS).await;
     let token = client.0.cancel_token();
-    // A request that comes before the statement has started does nothing.
-    let keep_cancelling = async {
-        loop {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            token.cancel_query(NoTls).await.unwrap();
-        }
-    };
     tokio::select! {
         error = client.error(ENDLESS_QUERY) => assert_eq!(error.sqlstate, "57014"),
-        () = keep_cancelling => {}
+        () = keep_cancelling(token) => {}
     }
     assert_eq!(client.text("SHOW server_encoding").await, "UTF8");
 }
@@ -122,4 +125,74 @@ async fn settings_that_change_results_are_honoured_or_refused() {
     for refused in ["client_encoding = 'LATIN1'", "standard_conforming_strings = off"] {
         assert_eq!(client.error(&format!("SET {refused}")).await.sqlstate, "0A000");
     }
+}
+
+#[tokio::test]
+async fn a_catalog_query_is_cancelled() {
+    let server = Server::start();
+    let mut client = server.pg().await;
+    let token = client.0.cancel_token();
+    let query = "SELECT count(*) FROM pg_attribute a, pg_attribute b, pg_attribute c \
+        WHERE a.attnum + b.attnum + c.attnum < 0";
+    tokio::select! {
+        error = client.error(query) => assert_eq!(error.sqlstate, "57014"),
+        () = keep_cancelling(token) => {}
+    }
+}
+
+#[tokio::test]
+async fn a_cursor_that_nobody_fetches_from_frees_its_query() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = skep::Config {
+        hs2_port: 0,
+        pg_port: 0,
+        http_port: 0,
+        admin_password: Some(PASSWORD.into()),
+        stall_timeout: Duration::from_secs(3),
+        ..skep::Config::new(folder.path())
+    };
+    let server = skep::Server::start(config, Vec::new()).await.unwrap();
+    let mut client = Pg::connect(server.addresses.pg, "admin", PASSWORD).await.unwrap();
+    let query = format!("SELECT a.i FROM ({0}) a, ({0}) b", numbers(1000));
+    client.text(&format!("DECLARE c CURSOR WITH HOLD FOR {query}")).await;
+    let running = "SELECT count(*) FROM sys.queries WHERE upper(state) = 'RUNNING' AND statement LIKE 'SELECT a.i%'";
+    while client.text(running).await != "0" {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    assert!(client.error("FETCH c").await.message.contains("stopped fetching"));
+}
+
+/// Without their indexes, these joins would pass the limit on the rows that a query visits.
+#[tokio::test]
+async fn the_catalogs_join_ten_thousand_tables() {
+    let server = Server::start();
+    let metastore = Metastore::open(&server.data()).await.unwrap();
+    let transaction = metastore.begin().await.unwrap();
+    for number in 0..10_000 {
+        let column =
+            |name| Column { comment: Some("c".into()), ..Column::new(name, HiveType::Int) };
+        let (name, columns) =
+            (TableName::new("default", format!("t{number}")), ["a", "b", "c"].map(column));
+        transaction
+            .create_table(&Table { name, columns: columns.into(), ..Table::default() })
+            .await
+            .unwrap();
+    }
+    transaction.commit().await.unwrap();
+    let query = "SELECT count(DISTINCT c.oid), count(d.description), \
+          sum((SELECT count(*) FROM pg_attribute own WHERE own.attrelid = c.oid)) \
+        FROM pg_attribute a, pg_type t, pg_namespace n, pg_class c \
+        LEFT JOIN pg_description d ON d.objoid = c.oid AND d.objsubid = 1 \
+        WHERE a.attrelid = c.oid AND a.atttypid = t.oid AND c.relnamespace = n.oid AND nspname = 'default'";
+    assert_eq!(server.pg().await.text(query).await, "10000\t30000\t90000");
+}
+
+#[tokio::test]
+async fn a_users_function_is_not_hidden_by_one_of_postgresqls() {
+    let server = Server::start();
+    let mut client = server.pg().await;
+    assert_eq!(client.text("SELECT split_part('a.b', '.', 2)").await, "b");
+    client.text("CREATE BINDING 'own.Split' (x STRING) AS upper(x)").await;
+    client.text("CREATE FUNCTION split_part AS 'own.Split'").await;
+    assert_eq!(client.text("SELECT split_part('a')").await, "A");
 }

@@ -20,7 +20,7 @@ use skep_fs::Transaction;
 use skep_model::{Column, Result, Table, TableKind, TableName, error};
 
 use crate::context::Context;
-use crate::{Output, Session};
+use crate::{Execution, Output, Session};
 
 /// What a request adds to its statement.
 #[derive(Default)]
@@ -35,15 +35,19 @@ enum Source {
     Directory(Directory),
 }
 
-pub(crate) async fn run(session: &Session, request: Request) -> Result<Response> {
+pub(crate) fn start(session: &Session, request: Request) -> Result<(Execution, Arc<Attached>)> {
     let Request { sql, parameters, settings, tables, rider } = request;
     let tables = tables.into_iter().map(|(name, bound)| Ok((name, Source::of(bound)?)));
     let tables = tables.collect::<Result<_>>()?;
     let attached = Arc::new(Attached { tables, rider, carried: false.into() });
     let session = session.with_attached(settings, attached.clone())?;
     let parameters = parameters.into_iter().map(|text| Parameter { ty: None, text });
-    let Output { command, columns, rows, rows_written, .. } =
-        session.execute(sql, parameters.collect()).await?;
+    Ok((session.execute(sql, parameters.collect()), attached))
+}
+
+pub(crate) async fn run(session: &Session, request: Request) -> Result<Response> {
+    let (execution, attached) = start(session, request)?;
+    let Output { command, columns, rows, rows_written, .. } = execution.await?;
     let rows = stream::iter(rows).flatten().boxed();
     let carried = attached.carried.load(Ordering::Relaxed);
     Ok(Response { command, columns, rows, rows_written, carried })

@@ -1,5 +1,7 @@
 //! One client's user, database, settings and temporary objects.
 
+mod driver;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -265,7 +267,7 @@ impl Session {
     }
 
     /// Puts `keys` back as they were when the session began, or with none, every setting.
-    pub(crate) fn reset(&self, keys: &[String]) {
+    pub fn reset(&self, keys: &[String]) {
         let mut state = self.state_mut();
         if keys.is_empty() {
             state.settings = self.shared.initial_settings.clone();

@@ -61,6 +61,14 @@ impl Temporaries {
         self.databases.lock().contains(database).then(|| self.hidden_name(database))
     }
 
+    pub async fn drop_all(&self) -> Result<()> {
+        if !self.databases.lock().is_empty() {
+            drop_databases(self.engine.file_system(), |owner| owner == self.owner).await?;
+            self.databases.lock().clear();
+        }
+        Ok(())
+    }
+
     /// The hidden database behind `database`. It may commit, so hold no transaction.
     pub async fn database(&self, database: &str, user: &str) -> Result<Arc<Database>> {
         let name = self.hidden_name(database);

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from datetime import date, datetime
+from datetime import date, datetime, time
 from decimal import Decimal
 
 import psycopg
@@ -45,7 +45,7 @@ def test_values_come_back_as_they_were_sent(db: Connection, placeholder: str, bi
 
 def test_a_value_of_the_wrong_kind_is_an_error(db: Connection) -> None:
     with pytest.raises(psycopg.errors.FeatureNotSupported, match="not supported"):
-        db.execute("SELECT %s", [[1, 2]])
+        db.execute("SELECT %s", [time(12)])
     with pytest.raises(psycopg.errors.DataError):
         db.execute("SELECT %b", [Decimal("NaN")])
 

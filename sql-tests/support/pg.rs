@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use skep_expr::{Zone, parse, print};
 use tokio_postgres::types::Type;
 use tokio_postgres::{Config, NoTls, SimpleQueryMessage};
 
@@ -38,6 +39,13 @@ impl Client for Pg {
     async fn run(&mut self, sql: &str) -> Result<Rows, SqlError> {
         // The simple protocol sends text, but tokio-postgres keeps its column types to itself.
         let described = self.0.prepare(sql).await;
+        let mut columns = described.iter().flat_map(|statement| statement.columns());
+        let zone = match columns.any(|column| *column.type_() == Type::TIMESTAMPTZ) {
+            true => {
+                Zone::parse(&Zone::id_from_postgres(&self.text("SHOW TimeZone").await)).unwrap()
+            }
+            false => Zone::default(),
+        };
         let mut rows = Rows::new();
         for message in self.0.simple_query(sql).await? {
             let SimpleQueryMessage::Row(row) = message else { continue };
@@ -48,6 +56,12 @@ impl Client for Pg {
                 (Some(flag), &Type::BOOL) => (flag == "t").to_string(),
                 (Some(escaped), &Type::BYTEA) => {
                     String::from_utf8_lossy(&hex::decode(&escaped[2..]).unwrap()).into()
+                }
+                (Some(instant), &Type::TIMESTAMPTZ) => {
+                    let nanos = parse::timestamp_local_tz(instant.as_bytes(), zone).expect(instant);
+                    let mut text = String::new();
+                    print::timestamp_local_tz(nanos, zone, &mut text);
+                    text
                 }
                 (Some(text), _) => text.into(),
             };

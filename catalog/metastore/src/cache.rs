@@ -18,6 +18,8 @@ pub(crate) struct Cache {
     pub generation: i64,
     pub databases: Memo<String, Arc<Database>>,
     pub tables: Memo<TableName, (i64, Arc<Table>)>,
+    /// By database.
+    pub table_lists: Memo<String, Vec<Arc<Table>>>,
     pub partition_values: Memo<TableName, Arc<[PartitionValues]>>,
     pub partition_lists: Arc<PartitionLists>,
     /// The keys and encoded values of a namespace.

@@ -39,9 +39,14 @@ impl Snapshot {
 
     /// A database's tables and views, by name.
     pub async fn tables(&self, database: &str) -> Result<Vec<Arc<Table>>> {
-        let sql = "SELECT definition FROM tables WHERE database_name = $1 ORDER BY name";
-        let rows: Vec<(String,)> = self.rows(query_as(sql).bind(database)).await?;
-        rows.iter().map(|(definition,)| decode(definition)).collect()
+        let load = async {
+            let sql = "SELECT definition FROM tables WHERE database_name = $1 ORDER BY name";
+            let rows: Vec<(String,)> = self.rows(query_as(sql).bind(database)).await?;
+            let tables = rows.iter().map(|(definition,)| decode(definition));
+            Ok(Some(tables.collect::<Result<Vec<_>>>()?).filter(|tables| !tables.is_empty()))
+        };
+        let tables = self.cached(|cache| &cache.table_lists, &database.to_owned(), load).await?;
+        Ok(tables.unwrap_or_default())
     }
 
     /// A number that a table keeps when it is altered or renamed, and that no other ever gets.

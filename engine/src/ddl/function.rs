@@ -57,11 +57,17 @@ impl Functions {
         Ok(Self { classes, bindings: bindings.into_iter().collect() })
     }
 
+    /// Each one's name and parameters.
+    pub fn signatures(&self) -> impl Iterator<Item = (&String, Vec<Column>)> {
+        let parameters = |class| self.bindings.get(class).map(|it| it.parameters.clone());
+        self.classes.iter().map(move |(name, class)| (name, parameters(class).unwrap_or_default()))
+    }
+
     /// A temporary function hides a built-in one, which hides one of `database`.
     pub fn class_of(&self, name: &str, database: &str, in_session: bool) -> Option<&str> {
-        let of_database = || match skep_functions::lookup(name) {
-            Some(_) => None,
-            None => self.classes.get(&format!("{database}.{name}")),
+        let of_database = || match skep_functions::is_hives(name) {
+            true => None,
+            false => self.classes.get(&format!("{database}.{name}")),
         };
         let named = self.classes.get(name).filter(|_| in_session || name.contains('.'));
         named.or_else(of_database).map(String::as_str)
@@ -129,7 +135,7 @@ pub(super) fn drop_macro(context: &Context, name: &Ident, if_exists: bool) -> Re
 fn unless_dropped(context: &Context, dropped: bool, if_exists: bool, name: &str) -> Result<()> {
     match dropped {
         true => Ok(()),
-        false if !name.contains('.') && skep_functions::lookup(name).is_some() => {
+        false if !name.contains('.') && skep_functions::is_hives(name) => {
             bail!(Invalid, "The built-in function {name} cannot be dropped")
         }
         false => absent(context, if_exists, error!(UnknownFunction, "Invalid function {name}")),

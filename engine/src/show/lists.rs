@@ -68,6 +68,7 @@ pub(super) async fn functions(
     pattern: &Pattern,
 ) -> Result<Vec<Row>> {
     let built_in = skep_functions::all().flat_map(|function| function.names());
+    let built_in = built_in.filter(|name| skep_functions::is_hives(name));
     let mut all: BTreeSet<_> = built_in.map(str::to_owned).collect();
     all.extend(Functions::fetch(context, snapshot).await?.classes.into_keys());
     all.extend(context.session.state().macros.keys().cloned());

@@ -46,17 +46,9 @@ pub(super) async fn run(context: &Context, statement: &Statement) -> Result<Vec<
             return Err(error!(Unsupported, "source is a command of clients")
                 .with_hint("run the script with skep sql, or with !run in Beeline"));
         }
-        Statement::Begin => _ = session.state_mut().transaction.get_or_insert(0),
-        Statement::Commit => session.state_mut().transaction = None,
-        Statement::Rollback => {
-            if let Some(committed @ 1..) = session.state_mut().transaction.take() {
-                bail!(
-                    Unsupported,
-                    "Nothing was rolled back: each statement commits by itself, \
-                     and {committed} have done so since BEGIN"
-                );
-            }
-        }
+        Statement::Begin => session.begin_transaction(),
+        Statement::Commit => session.end_transaction(false)?,
+        Statement::Rollback => session.end_transaction(true)?,
         _ => bail!(Internal, "not a statement about the session"),
     }
     Ok(Vec::new())

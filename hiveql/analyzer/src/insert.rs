@@ -272,6 +272,7 @@ impl Destination<'_> {
     }
 
     pub fn convert(&self, column: &Column, value: Typed) -> Result<Typed> {
+        let value = self.planner.postgres_literal(&value, &column.ty).unwrap_or(value);
         let converted = check_field_order(&value.ty, &column.ty)
             .and_then(|()| self.planner.assign(value, &column.ty));
         converted.map_err(|error| error.context(format_args!("column {}", column.name)))

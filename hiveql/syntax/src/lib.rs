@@ -10,6 +10,7 @@
 pub mod ast;
 mod lexer;
 mod parser;
+mod postgres;
 mod quote;
 mod script;
 #[cfg(test)]
@@ -18,7 +19,8 @@ mod tests;
 use skep_model::{Quoting, Result, bail};
 
 use crate::ast::{Expr, ObjectName, Statement};
-pub use crate::parser::Parser;
+pub use crate::parser::{EQUALS_ANY, Parser, reserved_words};
+pub use crate::postgres::{array_elements, postgres_boolean};
 pub use crate::quote::{quote_name, quote_string};
 pub use crate::script::{ScriptStatement, is_complete, split};
 
@@ -39,6 +41,11 @@ pub struct Parsed {
 /// Parses one statement, which may end with a semicolon.
 pub fn parse(text: &str, quoting: Quoting) -> Result<Parsed> {
     Parser::new(text, quoting)?.statement()
+}
+
+/// The text of each token, read only as far as it is asked for.
+pub fn tokens(text: &str, quoting: Quoting) -> impl Iterator<Item = &str> {
+    lexer::Lexer::new(text, quoting).map(|token| token.text)
 }
 
 /// Parses the text of a prepared statement, with `arguments` in place of its parameters.

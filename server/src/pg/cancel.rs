@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
-use skep_engine::Monitor;
 
 /// What the protocol calls a process id and a secret key. Both are random here.
 pub type Key = (u32, u32);
 
 #[derive(Default)]
-pub struct Cancellers(Mutex<HashMap<Key, Monitor>>);
+pub struct Cancellers(Mutex<HashMap<Key, Box<dyn Fn() + Send>>>);
 
 /// One connection's entry, until it is dropped.
 pub struct Canceller<'a> {
@@ -23,16 +22,16 @@ impl Cancellers {
     }
 
     pub fn cancel(&self, key: Key) {
-        if let Some(monitor) = self.0.lock().get(&key) {
-            monitor.cancel();
+        if let Some(cancel) = self.0.lock().get(&key) {
+            cancel();
         }
     }
 }
 
 impl Canceller<'_> {
-    /// Names the statement that a cancel request would stop.
-    pub fn aim_at(&self, monitor: Monitor) {
-        self.all.0.lock().insert(self.key, monitor);
+    /// Says what a cancel request does from now on.
+    pub fn on_cancel(&self, cancel: impl Fn() + Send + 'static) {
+        self.all.0.lock().insert(self.key, Box::new(cancel));
     }
 }
 

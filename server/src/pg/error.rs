@@ -2,8 +2,8 @@
 
 use std::io;
 
-use pgwire::messages::response::ErrorResponse;
-use skep_model::{Error, ErrorKind, error};
+use pgwire::messages::response::{ErrorResponse, NoticeResponse};
+use skep_model::{Error, ErrorKind};
 
 use crate::script::Statement;
 
@@ -28,26 +28,43 @@ pub const PROTOCOL_VIOLATION: &str = "08P01";
 /// Messages can quote a value of any size, and clients take a long one for a broken stream.
 const MAX_TEXT_BYTES: usize = 8 << 10;
 
+/// Of prepared statements, of portals, and of savepoints.
+const MAX_OPEN: usize = 10_000;
+
+pub fn check_room(open: usize, what: &str) -> Result<()> {
+    if open >= MAX_OPEN {
+        return Err(Failure::new("54000", format!("The connection has {MAX_OPEN} open {what}")));
+    }
+    Ok(())
+}
+
 impl Failure {
     pub fn new(code: &'static str, message: impl Into<String>) -> Self {
         Self::Request(Report::new(code, message))
     }
 
-    pub fn in_statement(mut error: Error, statement: &Statement) -> Self {
-        // The user of a tool such as psql never sees the statement, so its errors mean nothing.
-        if statement.text.contains("FROM pg_catalog.") {
-            error = error!(Unsupported, "pg_catalog is not supported")
-                .with_hint("use SHOW DATABASES, SHOW TABLES and DESCRIBE");
-        }
+    pub fn in_statement(error: Error, statement: &Statement) -> Self {
         let offset = error.position.map(|position| statement.offset(position));
         let position = error.position.map(|position| statement.locate(position));
         Self::Request(Report { offset, ..Error { position, ..error }.into() })
+    }
+
+    /// For an error in a query within the client's statement, whose offset would mislead.
+    pub fn without_offset(self) -> Self {
+        match self {
+            Self::Request(report) => Self::Request(Report { offset: None, ..report }),
+            other => other,
+        }
     }
 }
 
 impl Report {
     pub fn new(code: &'static str, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), hint: None, offset: None }
+    }
+
+    pub fn notice(self) -> NoticeResponse {
+        NoticeResponse::new(self.response("WARNING").fields)
     }
 
     pub fn response(self, severity: &str) -> ErrorResponse {

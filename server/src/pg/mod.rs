@@ -1,16 +1,23 @@
-//! PostgreSQL's wire protocol: simple and extended queries, SCRAM login and cancellation.
+//! PostgreSQL's wire protocol: simple and extended queries, cursors, COPY and cancellation.
 //!
 //! <https://www.postgresql.org/docs/current/protocol-flow.html>
 
 mod cancel;
+mod catalog;
+mod command;
 mod connection;
+mod copy;
 mod error;
 mod json;
 mod numeric;
+mod outcome;
 mod parameters;
+mod portal;
 mod rows;
 mod settings;
 mod startup;
+mod state;
+mod statement;
 mod wire;
 
 use std::io;

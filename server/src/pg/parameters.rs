@@ -4,6 +4,7 @@ use pgwire::api::Type;
 use skep_engine::Parameter;
 use skep_expr::{Zone, print};
 use skep_model::{HiveType, MAX_PRECISION, Result, bail, error};
+use skep_pg_catalog::Value;
 
 use super::numeric;
 use super::rows::{EPOCH_DAYS, EPOCH_MICROS};
@@ -28,20 +29,75 @@ pub fn declared_type(oid: u32) -> Result<Option<HiveType>> {
         Type::DATE => HiveType::Date,
         Type::TIMESTAMP => HiveType::Timestamp,
         Type::TIMESTAMPTZ => HiveType::TimestampLocalTz,
-        other => bail!(Unsupported, "Parameters of type {other} are not supported"),
+        other => match skep_pg_catalog::Type(oid).element() {
+            Some(element) => return Ok(declared_type(element.0)?.map(HiveType::array)),
+            None => bail!(Unsupported, "Parameters of type {other} are not supported"),
+        },
     }))
 }
 
-pub fn decode(oid: u32, format: Format, value: Option<&[u8]>) -> Result<Parameter> {
-    let ty = declared_type(oid)?;
-    let Some(value) = value else { return Ok(Parameter { ty, text: None }) };
-    let text = match format {
-        Format::Text => from_text(ty.as_ref(), value),
-        Format::Binary => from_binary(ty.as_ref(), value),
+/// A parameter as the client sent it.
+pub struct Bound {
+    /// 0 if its type is left to its place in the statement.
+    pub oid: u32,
+    pub format: Format,
+    pub value: Option<Vec<u8>>,
+}
+
+impl Bound {
+    pub fn decode_all<T>(all: &[Self], decode: fn(&Self) -> Result<T>) -> Result<Vec<T>> {
+        let numbered = (1..).zip(all);
+        numbered
+            .map(|(number, it)| {
+                decode(it).map_err(|error| error.context(format_args!("Parameter ${number}")))
+            })
+            .collect()
+    }
+
+    pub fn for_engine(&self) -> Result<Parameter> {
+        let ty = declared_type(self.oid)?;
+        let text = self.value.as_deref().map(|value| decode(ty.as_ref(), self.format, value));
+        Ok(Parameter { text: text.transpose()?, ty })
+    }
+
+    pub fn for_catalog(&self) -> Result<Option<String>> {
+        let ty = skep_pg_catalog::Type(self.oid);
+        let text = |value| match self.format {
+            Format::Text => str::from_utf8(value).ok().map(String::from),
+            Format::Binary => Value::from_binary(ty, value).map(|value| value.to_text(ty)),
+        };
+        self.value
+            .as_deref()
+            .map(|value| text(value).ok_or_else(|| error!(Data, "the value is not a valid {ty}")))
+            .transpose()
+    }
+}
+
+pub fn decode(ty: Option<&HiveType>, format: Format, value: &[u8]) -> Result<String> {
+    let text = match (ty, format) {
+        (Some(HiveType::Array(element)), _) => array(element, format, value),
+        (_, Format::Text) => from_text(ty, value),
+        (_, Format::Binary) => from_binary(ty, value),
     };
-    let shown = ty.as_ref().unwrap_or(&HiveType::String);
-    let text = text.ok_or_else(|| error!(Data, "the value is not a valid {shown}"))?;
-    Ok(Parameter { ty, text: Some(text) })
+    text.ok_or_else(|| error!(Data, "the value is not a valid {}", ty.unwrap_or(&HiveType::String)))
+}
+
+/// The engine takes an array in PostgreSQL's text form, with elements in its own.
+fn array(ty: &HiveType, format: Format, value: &[u8]) -> Option<String> {
+    let element = |bytes: Option<&[u8]>| match bytes {
+        Some(bytes) => decode(Some(ty), format, bytes).ok().map(Value::from),
+        None => Some(Value::Null),
+    };
+    let elements: Option<Value> = match format {
+        Format::Binary => {
+            skep_pg_catalog::Type::binary_elements(value)?.into_iter().map(element).collect()
+        }
+        Format::Text => {
+            let texts = skep_syntax::array_elements(str::from_utf8(value).ok()?)?;
+            texts.iter().map(|text| element(text.as_deref().map(str::as_bytes))).collect()
+        }
+    };
+    Some(elements?.to_text(skep_pg_catalog::Type(Type::TEXT_ARRAY.oid())))
 }
 
 fn from_text(ty: Option<&HiveType>, value: &[u8]) -> Option<String> {

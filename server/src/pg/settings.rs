@@ -1,106 +1,117 @@
-//! PostgreSQL's run-time parameters, and the statements with which drivers manage a connection.
+//! PostgreSQL's run-time parameters. Each is kept as a setting of the engine's session.
 
 use skep_engine::Session;
-use skep_model::{Quoting, Result, bail};
-use skep_syntax::{Parser, ast};
+use skep_expr::Zone;
+use skep_model::{Result, bail, error};
 
-/// The parameters that never change, and whether clients are told of each at the start.
-const FIXED: &[(&str, &str, bool)] = &[
-    ("server_version", "16.0", true),
-    ("server_version_num", "160000", false),
-    ("server_encoding", "UTF8", true),
-    ("client_encoding", "UTF8", true),
-    ("DateStyle", "ISO, MDY", true),
-    ("IntervalStyle", "postgres", true),
-    ("integer_datetimes", "on", true),
-    ("transaction_isolation", "read committed", false),
-    ("max_identifier_length", "128", false),
-];
 const TIME_ZONE: &str = "hive.local.time.zone";
+const TIMEOUT: &str = "hive.query.timeout.seconds";
+pub const READ_ONLY: &str = "default_transaction_read_only";
 
-/// Anything longer is not about the connection, and is not lexed twice.
-const MAX_COMMAND_BYTES: usize = 1000;
+/// They may be set only to these values.
+const FIXED: &[(&str, &str)] = &[
+    ("server_version", "16.0"),
+    ("server_version_num", "160000"),
+    ("server_encoding", "UTF8"),
+    ("client_encoding", "UTF8"),
+    ("DateStyle", "ISO, MDY"),
+    ("integer_datetimes", "on"),
+    ("in_hot_standby", "off"),
+    ("bytea_output", "hex"),
+    ("lc_collate", "C"),
+    ("lc_ctype", "C"),
+    ("transaction_isolation", "read committed"),
+    ("max_identifier_length", "128"),
+    ("max_index_keys", "32"),
+];
 
-/// A statement that means nothing to the engine.
-pub enum Command {
-    /// `None` is all of them.
-    Deallocate(Option<String>),
-    Set(String, String),
-    Show(&'static str, String),
-    /// Has no effect, since every statement commits by itself. Holds its command tag.
-    Accept(&'static str),
+/// With their defaults. [`set`] checks those that have an effect.
+const SETTABLE: &[(&str, &str)] = &[
+    ("application_name", ""),
+    ("client_min_messages", "notice"),
+    ("default_transaction_isolation", "read committed"),
+    (READ_ONLY, "off"),
+    ("extra_float_digits", "1"),
+    ("IntervalStyle", "postgres"),
+    ("lock_timeout", "0"),
+    ("search_path", ""),
+    ("session_authorization", ""),
+    ("standard_conforming_strings", ""),
+    ("statement_timeout", "0"),
+    ("TimeZone", ""),
+    ("transaction_read_only", "off"),
+];
+
+/// Clients must be kept informed of these.
+const REPORTED: &[&str] = &[
+    "application_name",
+    "client_encoding",
+    "DateStyle",
+    READ_ONLY,
+    "in_hot_standby",
+    "integer_datetimes",
+    "IntervalStyle",
+    "server_encoding",
+    "server_version",
+    "session_authorization",
+    "standard_conforming_strings",
+    "TimeZone",
+];
+
+fn listed(name: &str) -> Option<&'static (&'static str, &'static str)> {
+    FIXED.iter().chain(SETTABLE).find(|(known, _)| known.eq_ignore_ascii_case(name))
 }
 
-impl Command {
-    pub fn recognize(sql: &str, session: &Session) -> Option<Self> {
-        let quoting = session.quoting();
-        if sql.len() > MAX_COMMAND_BYTES {
-            return None;
-        }
-        let mut parser = Parser::new(sql, quoting).ok()?;
-        let command = if parser.eat("deallocate prepare") || parser.eat("deallocate") {
-            let all = parser.eat("all");
-            Self::Deallocate(if all { None } else { Some(parser.identifier().ok()?.name) })
-        } else if parser.eat("savepoint") {
-            parser.identifier().ok().map(|_| Self::Accept("SAVEPOINT"))?
-        } else if parser.eat("release savepoint") || parser.eat("release") {
-            parser.identifier().ok().map(|_| Self::Accept("RELEASE"))?
-        } else if parser.eat("show") {
-            let wanted = match parser.eat("transaction isolation level") {
-                true => "transaction_isolation".into(),
-                false => parser.identifier().ok()?.name,
-            };
-            let (name, value, _) = all(session).find(|p| p.0.eq_ignore_ascii_case(&wanted))?;
-            Self::Show(name, value)
-        } else if parser.at("set") && quoting == Quoting::Standard {
-            let ast::Statement::Set { key, value } = parser.statement().ok()?.statement else {
-                return None;
-            };
-            return Some(Self::Set(key, value));
-        } else {
-            return None;
-        };
-        parser.expect_end().ok().map(|()| command)
+/// PostgreSQL's spelling of one of its parameters.
+pub fn canonical(name: &str) -> Option<&'static str> {
+    listed(name).map(|(name, _)| *name)
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    FIXED.iter().chain(SETTABLE).map(|(name, _)| *name)
+}
+
+/// The engine's setting that holds a parameter.
+pub fn key(name: &str) -> &str {
+    match canonical(name) {
+        Some("TimeZone") => TIME_ZONE,
+        Some("statement_timeout") => TIMEOUT,
+        known => known.unwrap_or(name),
     }
 }
 
-fn all(session: &Session) -> impl Iterator<Item = (&'static str, String, bool)> {
-    let setting = |key| session.setting(key).unwrap_or_default();
-    FIXED.iter().map(|(name, value, reported)| (*name, value.to_string(), *reported)).chain([
-        ("standard_conforming_strings", setting("standard_conforming_strings"), true),
-        ("TimeZone", setting(TIME_ZONE), true),
-        ("application_name", setting("application_name"), true),
-        ("session_authorization", session.user().into(), true),
-        ("search_path", session.query_context().database, false),
-    ])
+pub fn get(session: &Session, name: &str) -> Option<String> {
+    let fixed = FIXED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    match canonical(name) {
+        _ if fixed.is_some() => fixed.map(|(_, value)| value.to_string()),
+        Some("search_path") => Some(session.query_context().database),
+        Some("session_authorization") => Some(session.user().into()),
+        Some("TimeZone") => session.setting(TIME_ZONE).map(|zone| Zone::id_from_postgres(&zone)),
+        _ => session.setting(key(name)).or(listed(name).map(|(_, value)| value.to_string())),
+    }
 }
 
-/// The parameters whose values clients must be kept informed of.
 pub fn reported(session: &Session) -> Vec<(&'static str, String)> {
-    all(session).filter_map(|(name, value, reported)| reported.then_some((name, value))).collect()
+    REPORTED.iter().map(|name| (*name, get(session, name).unwrap_or_default())).collect()
 }
 
 /// Honours or refuses a parameter of PostgreSQL's that changes results. Others are the engine's.
 pub async fn set(session: &Session, name: &str, value: &str) -> Result<()> {
     let lower = value.to_ascii_lowercase();
-    match name.to_ascii_lowercase().as_str() {
+    match canonical(name) {
         // psql asks for SQL_ASCII, which means no conversion, in the C locale.
-        "client_encoding"
-            if ["utf8", "utf-8", "unicode", "sql_ascii"].contains(&lower.trim_matches('\'')) =>
+        Some("client_encoding")
+            if ["utf-8", "'utf-8'", "unicode", "sql_ascii"].contains(&lower.as_str()) =>
         {
             Ok(())
         }
-        "client_encoding" => {
-            bail!(Unsupported, "client_encoding {value} is not supported: use UTF8")
-        }
-        "datestyle" if lower.contains("iso") => Ok(()),
-        "datestyle" => bail!(Unsupported, "DateStyle {value} is not supported: use ISO"),
-        "timezone" => session.set(TIME_ZONE, value),
-        "statement_timeout" => {
+        Some("DateStyle") if lower.contains("iso") => Ok(()),
+        Some("TimeZone") => session.set(TIME_ZONE, &Zone::id_from_postgres(value)),
+        Some("statement_timeout") => {
             let unit = if value.ends_with(|c: char| c.is_ascii_digit()) { "ms" } else { "" };
-            session.set("hive.query.timeout.seconds", &format!("{value}{unit}"))
+            session.set(TIMEOUT, &format!("{value}{unit}"))
         }
-        "search_path" => {
+        Some("search_path") => {
             let names = value.split(',').map(|name| name.trim().trim_matches(['"', '\'']));
             let mut names =
                 names.filter(|name| !["", "$user", "public", "pg_catalog"].contains(name));
@@ -110,6 +121,26 @@ pub async fn set(session: &Session, name: &str, value: &str) -> Result<()> {
                 _ => bail!(Unsupported, "A search_path of more than one database is not supported"),
             }
         }
-        _ => session.set(name, value),
+        Some(READ_ONLY) => session.set(READ_ONLY, on_or_off(flag(name, value)?)),
+        Some(name)
+            if name == "session_authorization"
+                || name == "transaction_read_only"
+                || FIXED.iter().any(|(fixed, _)| *fixed == name) =>
+        {
+            match get(session, name).unwrap_or_default() {
+                only if only.eq_ignore_ascii_case(value) => Ok(()),
+                only => bail!(Unsupported, "{name} {value} is not supported: use {only}"),
+            }
+        }
+        _ => session.set(key(name), value),
     }
+}
+
+pub fn flag(name: &str, value: &str) -> Result<bool> {
+    skep_syntax::postgres_boolean(value)
+        .ok_or_else(|| error!(Invalid, "{name} takes on or off, not {value}"))
+}
+
+pub fn on_or_off(is_on: bool) -> &'static str {
+    if is_on { "on" } else { "off" }
 }

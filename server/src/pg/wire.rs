@@ -32,11 +32,15 @@ impl Wire {
     }
 
     pub async fn read(&mut self, limit: usize) -> io::Result<(u8, Vec<u8>)> {
-        let tag = self.socket.read_u8().await?;
-        Ok((tag, self.read_body(limit).await?))
+        Ok((self.read_tag().await?, self.read_body(limit).await?))
     }
 
-    async fn read_body(&mut self, limit: usize) -> io::Result<Vec<u8>> {
+    /// Nothing is lost if the future is dropped.
+    pub async fn read_tag(&mut self) -> io::Result<u8> {
+        self.socket.read_u8().await
+    }
+
+    pub async fn read_body(&mut self, limit: usize) -> io::Result<Vec<u8>> {
         let length = (self.socket.read_u32().await? as usize).checked_sub(4);
         let length = length.ok_or_else(|| malformed("a message shorter than its length field"))?;
         let timeout = self.socket.peer.port.stall_timeout;
@@ -141,6 +145,10 @@ pub enum Format {
 pub struct Formats(Vec<Format>);
 
 impl Formats {
+    pub fn all(format: Format) -> Self {
+        Self(vec![format])
+    }
+
     pub fn fit(&self, values: usize) -> bool {
         self.0.len() <= 1 || self.0.len() == values
     }
@@ -166,11 +174,22 @@ pub struct Bind<'a> {
 /// What a client sends once it has logged in.
 pub enum Request<'a> {
     Query(&'a [u8]),
-    Parse { name: &'a str, sql: &'a [u8], types: Vec<u32> },
+    Parse {
+        name: &'a str,
+        sql: &'a [u8],
+        types: Vec<u32>,
+    },
     Bind(Bind<'a>),
     Describe(Object<'a>),
-    Execute { portal: &'a str, max_rows: u32 },
+    Execute {
+        portal: &'a str,
+        max_rows: u32,
+    },
     Close(Object<'a>),
+    /// The whole body is data.
+    CopyData,
+    CopyDone,
+    CopyFail(&'a [u8]),
     Flush,
     Sync,
     Terminate,
@@ -196,6 +215,9 @@ impl<'a> Request<'a> {
             b'D' => Self::Describe(fields.object()?),
             b'E' => Self::Execute { portal: fields.name()?, max_rows: fields.u32()? },
             b'C' => Self::Close(fields.object()?),
+            b'd' => return Ok(Self::CopyData),
+            b'c' => Self::CopyDone,
+            b'f' => Self::CopyFail(fields.terminated()?),
             b'H' => Self::Flush,
             b'S' => Self::Sync,
             b'X' => Self::Terminate,

@@ -43,4 +43,5 @@ pub use format::Format;
 pub use orc::acid::is_in_transaction_folder;
 pub use plain_text::plain_text;
 pub use row_codec::RowCodec;
+pub use serdes::splitting_characters;
 pub use writer::FileWriter;

@@ -86,6 +86,18 @@ impl Zone {
         parse_offset(offset.unwrap_or(id)).map(Self::Fixed)
     }
 
+    /// `GMT+8` and `+08:00` are west of Greenwich to PostgreSQL, as to POSIX, and east of it to
+    /// Java. So this also turns Java's id into PostgreSQL's.
+    pub fn id_from_postgres(id: &str) -> String {
+        let offset = id.strip_prefix("GMT").or(id.strip_prefix("UTC")).unwrap_or(id);
+        match offset.split_at_checked(1) {
+            Some(("+", _)) => id.replacen('+', "-", 1),
+            Some(("-", _)) => id.replacen('-', "+", 1),
+            _ if id.eq_ignore_ascii_case("utc") => "UTC".into(),
+            _ => id.into(),
+        }
+    }
+
     pub fn of(ctx: &QueryContext) -> Result<Self> {
         Self::parse(&ctx.time_zone)
             .ok_or_else(|| error!(Invalid, "unknown time zone '{}'", ctx.time_zone))

@@ -20,4 +20,4 @@ mod window;
 
 pub use aggregate::{aggregate_result, restore_aggregate};
 pub use java::dates::TimestampPattern;
-pub use registry::{Call, Function, Kind, SortKey, all, lookup};
+pub use registry::{Call, Function, Kind, SortKey, all, is_hives, lookup};

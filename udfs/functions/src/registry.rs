@@ -145,12 +145,19 @@ pub(crate) fn groups() -> impl Iterator<Item = (&'static str, &'static [Function
         ("Aggregate functions", aggregate::FUNCTIONS),
         ("Window functions", window::FUNCTIONS),
         ("Table functions", table::FUNCTIONS),
+        ("PostgreSQL's functions", scalar::postgres::FUNCTIONS),
     ])
 }
 
 /// Every function once, in no particular order.
 pub fn all() -> impl Iterator<Item = &'static Function> {
     groups().flat_map(|(_, functions)| functions)
+}
+
+/// Whether Hive has a built-in function of this name. The others give way to a user's own.
+pub fn is_hives(name: &str) -> bool {
+    lookup(name)
+        .is_some_and(|it| !scalar::postgres::FUNCTIONS.iter().any(|own| own.name == it.name))
 }
 
 /// Finds a function by its name or an alias, in any case.

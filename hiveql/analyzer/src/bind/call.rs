@@ -106,6 +106,9 @@ impl Binder<'_> {
         if name == "grouping" {
             return self.grouping_call(&call.args);
         }
+        if name == skep_syntax::EQUALS_ANY {
+            return self.equals_any(&call.args);
+        }
         if self.planner.inside_macro != Some(name)
             && let Some(definition) = self.planner.analyzer.environment.sql_macro(
                 name,

@@ -3,6 +3,7 @@
 //! Aggregates, window calls and subqueries need plan nodes of their own. The binder sets each
 //! aside, and returns a reference to the column that the node will have.
 
+mod any;
 mod call;
 mod clause;
 mod grouping;

@@ -5,6 +5,7 @@ use skep_model::{HiveType, Position, Result};
 use super::expr::{Precedence, node};
 use super::{Parser, keywords};
 use crate::ast::{Call, Expr, ExprKind, Frame, FrameBound, WindowSpec};
+use crate::lexer::Kind;
 
 const EXTRACT_FIELDS: &[(&str, &str)] = &[
     ("year", "year"),
@@ -46,6 +47,10 @@ impl Parser<'_> {
         if let Some(ty) = call.name.parse::<HiveType>().ok().filter(|_| is_plain) {
             return Ok(node(ExprKind::Cast(Box::new(call.args.remove(0)), ty), position));
         }
+        if self.is_standard() && call.name == "to_date" && call.args.len() == 2 {
+            let timestamp = function("to_timestamp", call.args, position);
+            return Ok(node(ExprKind::Cast(Box::new(timestamp), HiveType::Date), position));
+        }
         Ok(node(ExprKind::Call(Box::new(call)), position))
     }
 
@@ -66,7 +71,7 @@ impl Parser<'_> {
             self.expect(")")?;
         }
         if self.at("filter ( where") {
-            return Err(self.unsupported("FILTER").with_hint("aggregate a CASE expression"));
+            self.aggregate_filter(&mut call)?;
         }
         call.over = self.after("over", Self::window)?;
         Ok(call)
@@ -93,6 +98,11 @@ impl Parser<'_> {
         call.distinct = self.choose(&[("distinct", true), ("all", false)]).unwrap_or(false);
         call.args = self.list(Self::expr_or_star)?;
         if call.name == "substring" && self.eat("from") {
+            if self.is_standard() && self.peek().kind == Kind::String {
+                return Err(self
+                    .unsupported("SUBSTRING by a pattern")
+                    .with_hint("use regexp_extract"));
+            }
             call.args.push(self.expr()?);
             call.args.extend(self.after("for", Self::expr)?);
         } else if call.name == "floor" && self.eat("to") {
@@ -102,10 +112,15 @@ impl Parser<'_> {
             call.name = format!("floor_{}", self.any_name()?.name);
         }
         call.ignore_nulls = self.null_treatment();
-        Ok(())
+        self.refuse("in a function's arguments, ", &["order by"])
     }
 
     fn extract_arguments(&mut self, call: &mut Call) -> Result<()> {
+        // To PostgreSQL, Sunday is day 0.
+        let is_hives = EXTRACT_FIELDS.iter().any(|(field, _)| *field != "dow" && self.at(field));
+        if self.is_standard() && !is_hives {
+            return self.postgres_extract(call);
+        }
         let name = self.choose(EXTRACT_FIELDS);
         call.name = name.ok_or_else(|| self.expected("a field of a date, such as YEAR"))?.into();
         self.expect("from")?;

@@ -139,6 +139,9 @@ impl Parser<'_> {
                 let (value, query) = (Box::new(left), self.subquery()?);
                 return Ok(node(ExprKind::Quantified { value, op, all, query }, position));
             }
+            if self.is_standard() && (self.at("any (") || self.at("all (")) {
+                return self.array_test(left, op, position);
+            }
             return Ok(binary(left, op, self.expr_above(precedence)?, position));
         }
         match precedence {
@@ -229,6 +232,11 @@ impl Parser<'_> {
             let pattern = self.like_pattern()?;
             self.deepen(1)?;
             like(lower(value), lower(pattern))
+        } else if word.is("~") && self.eat("*") {
+            let any_case = node(ExprKind::Literal(Literal::String("(?i)".into())), position);
+            let pattern = vec![any_case, self.expr_above(Precedence::Comparison)?];
+            self.deepen(1)?;
+            function("rlike", vec![value, function("concat", pattern, position)], position)
         } else {
             function("rlike", vec![value, self.expr_above(Precedence::Comparison)?], position)
         };

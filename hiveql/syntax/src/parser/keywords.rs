@@ -72,6 +72,11 @@ const CONTINUATIONS: &[&str] = &[
     "window",
 ];
 
+/// The words that need quotes to be names everywhere.
+pub fn reserved_words() -> impl Iterator<Item = &'static str> {
+    RESERVED.iter().chain(CONTINUATIONS).copied()
+}
+
 pub(super) fn is_reserved(token: &Token) -> bool {
     token.kind == Kind::Word && token.is_any(RESERVED)
 }

@@ -115,11 +115,8 @@ impl Parser<'_> {
         };
         let Some(unit) = unit_named(self.peek().text) else {
             // PostgreSQL's clients write `INTERVAL '3 days'`.
-            if let ExprKind::Literal(Literal::String(text)) = &value.kind
-                && let Some((count, unit)) = text.trim().split_once(' ')
-                && let Some(unit) = unit_named(unit)
-            {
-                return Ok(ExprKind::Interval(literal(Literal::String(count.into())), unit));
+            if let ExprKind::Literal(Literal::String(text)) = &value.kind {
+                return super::postgres::interval(text, position);
             }
             return Err(self.expected("an interval's unit, such as DAY"));
         };

@@ -11,6 +11,7 @@ mod format;
 mod from;
 mod keywords;
 mod literal;
+mod postgres;
 mod primary;
 mod query;
 mod show;
@@ -22,6 +23,8 @@ use std::str::FromStr;
 
 use skep_model::{Error, Position, Properties, Quoting, Result, bail, error};
 
+pub use self::keywords::reserved_words;
+pub use self::postgres::EQUALS_ANY;
 use crate::ast::{Expr, Ident, ObjectName, Written};
 use crate::lexer::{Kind, Lexer, Token, standard_string};
 use crate::quote::unescape;
@@ -270,7 +273,7 @@ impl<'a> Parser<'a> {
         token
     }
 
-    fn at_end(&self) -> bool {
+    pub fn at_end(&self) -> bool {
         self.peek().kind == Kind::End || self.at(";")
     }
 
@@ -325,6 +328,10 @@ impl<'a> Parser<'a> {
 
     /// The name of a table whose rows the statement reads or writes.
     fn table_name(&mut self) -> Result<ObjectName> {
+        // To PostgreSQL's clients, each database that they can connect to holds all the tables.
+        if self.is_standard() && self.look(1).is(".") && self.look(3).is(".") {
+            self.state.next += 2;
+        }
         let name = self.object_name()?;
         if self.at(".") {
             return Err(self.unsupported("a table name of three parts"));

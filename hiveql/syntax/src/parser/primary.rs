@@ -1,6 +1,6 @@
 //! Operands: names, subqueries, CASE and CAST, and the subscripts and fields that follow them.
 
-use skep_model::{HiveType, MAX_PRECISION, Result};
+use skep_model::Result;
 
 use super::call::function;
 use super::expr::node;
@@ -16,6 +16,7 @@ const STANDARD_NILADIC: &[(&str, &str)] = &[
     ("current_user", "current_user"),
     ("session_user", "current_user"),
     ("current_schema", "current_database"),
+    ("current_catalog", "current_database"),
     ("localtimestamp", "current_timestamp"),
 ];
 
@@ -40,24 +41,16 @@ impl Parser<'_> {
                 }
                 "::" if self.is_standard() => {
                     self.advance();
-                    node(ExprKind::Cast(Box::new(expr), self.postgres_cast_type()?), position)
+                    node(self.postgres_cast(expr)?, position)
                 }
+                _ if self.at_postgres_suffix() => self.postgres_suffix(expr)?,
                 _ => return Ok(expr),
             };
             self.deepen(1)?;
         }
     }
 
-    /// PostgreSQL's `numeric` keeps every digit, where Hive's has no fraction.
-    fn postgres_cast_type(&mut self) -> Result<HiveType> {
-        self.eat("pg_catalog .");
-        if !self.look(1).is("(") && self.eat_any(&["numeric", "decimal"]) {
-            return Ok(HiveType::Decimal(MAX_PRECISION, 18));
-        }
-        self.data_type()
-    }
-
-    fn primary(&mut self) -> Result<Expr> {
+    pub(super) fn primary(&mut self) -> Result<Expr> {
         if let Some(literal) = self.literal()? {
             return Ok(literal);
         }
@@ -66,6 +59,10 @@ impl Parser<'_> {
         let kind = if token.kind == Kind::Placeholder {
             let index = self.parameter()?;
             self.arguments.get(index).map_or(ExprKind::Parameter(index), |given| given.kind.clone())
+        } else if self.is_standard()
+            && let Some(kind) = self.postgres_primary()?
+        {
+            kind
         } else if self.at_subquery() {
             ExprKind::Subquery(self.subquery()?)
         } else if token.is("(") {
@@ -127,14 +124,18 @@ impl Parser<'_> {
         let value = self.expr()?;
         self.expect("as")?;
         let position = self.position();
-        let ty = self.data_type()?;
+        let cast = match self.is_standard() {
+            true => self.postgres_cast(value)?,
+            false => ExprKind::Cast(Box::new(value), self.data_type()?),
+        };
+        let ExprKind::Cast(value, ty) = cast else { return self.expect(")").map(|()| cast) };
         let format = self.after("format", Self::string)?;
         self.expect(")")?;
-        let Some(format) = format else { return Ok(ExprKind::Cast(Box::new(value), ty)) };
+        let Some(format) = format else { return Ok(ExprKind::Cast(value, ty)) };
         // A typed NULL tells the function which type to give.
         let literal = |literal| node(ExprKind::Literal(literal), position);
         let target = node(ExprKind::Cast(Box::new(literal(Literal::Null)), ty), position);
-        let args = vec![value, literal(Literal::String(format)), target];
+        let args = vec![*value, literal(Literal::String(format)), target];
         Ok(function("cast_format", args, position).kind)
     }
 

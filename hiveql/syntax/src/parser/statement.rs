@@ -85,7 +85,9 @@ impl Parser<'_> {
 
     fn prepare(&mut self) -> Result<Statement> {
         let name = self.identifier()?;
-        self.expect("from")?;
+        if !self.eat("as") {
+            self.expect("from")?;
+        }
         let start = self.peek().offset;
         self.query_or_write()?;
         self.state.parameter_count = 0;
@@ -99,7 +101,10 @@ impl Parser<'_> {
             Ok(if is_negative { node(ExprKind::Negate(Box::new(value)), position) } else { value })
         };
         let name = self.identifier()?;
-        let arguments = self.after("using", |parser| parser.list(constant))?;
+        let arguments = match self.at("(") {
+            true => Some(self.parenthesized_list(constant)?),
+            false => self.after("using", |parser| parser.list(constant))?,
+        };
         Ok(Statement::Execute(name, arguments.unwrap_or_default()))
     }
 

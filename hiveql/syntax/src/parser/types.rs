@@ -46,10 +46,15 @@ const POSTGRES: &[(&str, HiveType)] = &[
     ("text", HiveType::String),
     ("name", HiveType::String),
     ("bpchar", HiveType::String),
+    ("json", HiveType::String),
+    ("jsonb", HiveType::String),
     ("bytea", HiveType::Binary),
     ("timestamptz", HiveType::TimestampLocalTz),
     ("timestamp with time zone", HiveType::TimestampLocalTz),
     ("timestamp without time zone", HiveType::Timestamp),
+    ("timestamp ( 6 ) with time zone", HiveType::TimestampLocalTz),
+    ("timestamp ( 6 ) without time zone", HiveType::Timestamp),
+    ("timestamp ( 6 )", HiveType::Timestamp),
 ];
 
 impl Parser<'_> {

@@ -6,16 +6,16 @@ use std::borrow::Cow;
 use arrow::array::{ArrayRef, RecordBatch};
 use memchr::memmem::Finder;
 use skep_expr::{parse, print};
-use skep_model::{Column, HiveType, Result, bail, error};
+use skep_model::{Column, HiveType, Properties, Result, StorageFormat, bail, error};
 
 use super::separators::{each_position, field_ends};
 use super::text_values::TextValues;
 use super::{ColumnSerde, EndOfRecord, Serde};
-use crate::arrays;
 use crate::cells::{self, Cell, Collections};
 use crate::scan::in_column;
 use crate::settings::Settings;
 use crate::values::{Value, Values};
+use crate::{arrays, class};
 
 #[derive(Debug)]
 pub(crate) struct Delimited {
@@ -38,6 +38,22 @@ pub(crate) fn separator(property: Option<&str>, default: u8) -> u8 {
         Ok(number) => number as u8,
         Err(_) => text.encode_utf16().next().map_or(default, |unit| unit as u8),
     }
+}
+
+/// The characters that would split a value's row or field, were it written to such a table.
+pub fn splitting_characters(storage: &StorageFormat, table: &Properties) -> Vec<char> {
+    let property = |key| table.get(key).or(storage.serde_properties.get(key)).map(String::as_str);
+    let is_delimited = storage.serde == class::LAZY_SIMPLE_SERDE;
+    let escapes = is_delimited && property("escape.delim").is_some();
+    let escapes_lines = storage.serde.to_lowercase().contains("json")
+        || (escapes
+            && property("serialization.escape.crlf")
+                .is_some_and(|it| it.eq_ignore_ascii_case("true")));
+    let line_ends =
+        (storage.input_format == class::TEXT_INPUT && !escapes_lines).then_some(['\n', '\r']);
+    let field = separator(property("field.delim").or(property("serialization.format")), 1);
+    let field = (is_delimited && !escapes && field.is_ascii()).then_some(char::from(field));
+    line_ends.into_iter().flatten().chain(field).collect()
 }
 
 /// How many separators a value of this type needs.

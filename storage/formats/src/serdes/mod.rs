@@ -20,6 +20,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use skep_model::{HiveType, Result, bail};
 
 pub(crate) use self::delimited::separator;
+pub use self::delimited::splitting_characters;
 use self::{binary::LazyBinary, csv::OpenCsv, delimited::Delimited, json::Json, regex::Regex};
 use crate::class;
 use crate::settings::Settings;

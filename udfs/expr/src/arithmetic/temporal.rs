@@ -1,9 +1,9 @@
 //! Adding and subtracting dates, timestamps and intervals.
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{Date32Type, Decimal128Type, Int32Type, IntervalYearMonthType};
+use arrow::datatypes::{Date32Type, Decimal128Type, Float64Type, Int32Type, IntervalYearMonthType};
 use datafusion::logical_expr::{Operator, binary_expr};
-use skep_model::{HiveType, Result};
+use skep_model::{HiveType, Result, bail};
 
 use super::{ArithmeticOp, no_operator};
 use crate::cast::convert;
@@ -46,6 +46,38 @@ const NANOS_BETWEEN: Udf = udf!("nanos_between", |args| {
     Ok(try_zip(args, |end, start| Some(instant(end) - instant(start))))
 });
 
+const SCALE_NANOS: Udf = udf!("scale_nanos", |args| {
+    let (nanos, factor) = (args.primitive::<Decimal128Type>(0), args.primitive::<Float64Type>(1));
+    Ok(args.build_primitive::<Decimal128Type>(|row| {
+        let (nanos, factor) = (nanos.get(row)?, factor.get(row).filter(|it| it.is_finite())?);
+        let micros = (nanos as f64 * factor.fract() / 1e3).round() as i128;
+        in_range(nanos.checked_mul(factor as i128)?.checked_add(micros * 1000)?)
+    }))
+});
+
+const SCALE_MONTHS: Udf = udf!("scale_months", |args| {
+    let (months, factor) =
+        (args.primitive::<IntervalYearMonthType>(0), args.primitive::<Float64Type>(1));
+    let product = |row| Some(f64::from(months.get(row)?) * factor.get(row)?);
+    if (0..args.rows()).filter_map(product).any(|months| months.fract() != 0.0) {
+        bail!(Data, "an interval cannot have a fraction of a month");
+    }
+    Ok(args.build_primitive::<IntervalYearMonthType>(|row| (product(row)? as i64).try_into().ok()))
+});
+
+/// An interval times a number, which BI tools write for PostgreSQL.
+fn scale(left: Typed, right: Typed, options: &Options) -> Result<Typed> {
+    let unsupported = no_operator(ArithmeticOp::Multiply, &left.ty, &right.ty);
+    let (length, factor) = if left.ty.is_numeric() { (right, left) } else { (left, right) };
+    let (udf, ty) = match &length.ty {
+        _ if !factor.ty.is_numeric() => return Err(unsupported),
+        HiveType::IntervalDayTime => (SCALE_NANOS, HiveType::IntervalDayTime),
+        HiveType::IntervalYearMonth => (SCALE_MONTHS, HiveType::IntervalYearMonth),
+        _ => return Err(unsupported),
+    };
+    Ok(udf.call([length, convert(factor, &HiveType::Double, options)?], ty))
+}
+
 fn sign_and_zone(args: &Args) -> Result<(i32, Zone)> {
     Ok((args.primitive::<Int32Type>(2).value(0), Options::from_arg(args, 3)?.zone))
 }
@@ -65,6 +97,7 @@ pub(super) fn apply(
     let (sign, native) = match op {
         ArithmeticOp::Add => (1, Operator::Plus),
         ArithmeticOp::Subtract => (-1, Operator::Minus),
+        ArithmeticOp::Multiply => return scale(left, right, options),
         _ => return Err(no_operator(op, &left.ty, &right.ty)),
     };
     let unsupported = no_operator(op, &left.ty, &right.ty);

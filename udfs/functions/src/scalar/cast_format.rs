@@ -93,6 +93,12 @@ fn strip_any_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
     start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
+/// The element that `template` starts with, as it is written.
+pub(super) fn element_at(template: &str) -> Option<&str> {
+    let (name, ..) = ELEMENTS.iter().find(|(name, ..)| strip_any_case(template, name).is_some())?;
+    Some(&template[..name.len()])
+}
+
 impl<'a> Template<'a> {
     fn new(source: &'a str, for_reading: bool) -> Result<Self> {
         let template = Self::tokenize(source).filter(|_| source.len() <= MAX_TEMPLATE_BYTES);

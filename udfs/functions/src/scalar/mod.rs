@@ -19,6 +19,7 @@ mod mask;
 mod math;
 mod operators;
 mod patterns;
+pub(crate) mod postgres;
 pub(crate) mod random;
 mod reflect;
 mod rounding;
