@@ -9,7 +9,9 @@ use rand::{Rng, SeedableRng};
 use sqlx::ConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 
-use crate::support::{Caller, Client, Server, numbers, skep, skip, stderr_of_failure, stdout_of};
+use crate::support::{
+    Caller, Client, Server, blocks_in, numbers, skep, skip, stderr_of_failure, stdout_of,
+};
 
 const ROWS: usize = 600;
 
@@ -72,9 +74,7 @@ async fn a_killed_server_has_the_old_rows_or_the_new() {
     // All that the killed writers left is collected.
     let files = client.text("SELECT DISTINCT input__file__name FROM inside").await;
     assert!(server.terminate().success());
-    let shards = fs::read_dir(server.data().join("volume")).unwrap();
-    let blocks = shards.filter_map(|shard| fs::read_dir(shard.unwrap().path()).ok()).flatten();
-    assert_eq!(blocks.count(), files.lines().count() + 1);
+    assert_eq!(blocks_in(&server.data().join("volume")).len(), files.lines().count() + 1);
     assert_eq!(fs::read_dir(folder).unwrap().count(), 3);
 }
 

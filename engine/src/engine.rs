@@ -103,7 +103,7 @@ impl Engine {
     /// Starts the collection of garbage and the extensions' services, as a server does once.
     pub fn start_services(&self) {
         let closing = &self.0.closing;
-        let collection = self.file_system().clone().collect_forever();
+        let collection = self.file_system().clone().keep_up_forever();
         self.runtime().spawn(closing.clone().run_until_cancelled_owned(collection));
         let sweeping = crate::sweep::sweep_forever(self.clone());
         self.runtime().spawn(closing.clone().run_until_cancelled_owned(sweeping));

@@ -6,6 +6,7 @@ mod hs2;
 mod java;
 mod pg;
 mod server;
+mod stores;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -17,6 +18,7 @@ pub use hs2::{Hs2, settings};
 pub use java::HiveClients;
 pub use pg::Pg;
 pub use server::{PASSWORD, Server, signal};
+pub use stores::{ACCESS_KEY, Hdfs, S3, SECRET_KEY};
 
 /// A statement's rows as Hive prints them, with NULL as `NULL`.
 pub type Rows = Vec<Vec<String>>;
@@ -53,11 +55,12 @@ pub trait Client: Send {
     }
 }
 
-/// The `skep` command, with none of the caller's SKEP_ variables, in UTC.
+/// The `skep` command, with none of the caller's settings or credentials, in UTC.
 pub fn skep() -> Command {
     let binary = env::var_os("SKEP_BINARY").unwrap_or(env!("CARGO_BIN_EXE_skep").into());
     let mut command = Command::new(binary);
-    for (name, _) in env::vars().filter(|(name, _)| name.starts_with("SKEP_")) {
+    let is_read = |name: &str| ["SKEP_", "AWS_", "HADOOP_"].iter().any(|it| name.starts_with(it));
+    for (name, _) in env::vars().filter(|(name, _)| is_read(name)) {
         command.env_remove(name);
     }
     command.env("TZ", "UTC");
@@ -104,6 +107,13 @@ pub fn virtualenv(name: &str, requirements: &Path) -> PathBuf {
         fs::copy(requirements, installed).unwrap();
     }
     folder.join("bin")
+}
+
+/// The blocks of a local volume.
+pub fn blocks_in(volume: &Path) -> Vec<PathBuf> {
+    let shards =
+        (0..=u8::MAX).filter_map(|shard| volume.join(format!("{shard:02x}")).read_dir().ok());
+    shards.flatten().map(|block| block.unwrap().path()).collect()
 }
 
 /// Says that a test was skipped, past the capture of its output.

@@ -29,13 +29,12 @@ impl Metastore {
 
     /// Makes an image the metastore of a folder that has none. A warehouse that is to live beside
     /// the original needs a `new_id`.
-    pub async fn adopt_image(image: &Path, folder: &Path, new_id: bool) -> Result<()> {
+    pub async fn adopt_image(image: &Path, folder: &Path, new_id: Option<&str>) -> Result<()> {
         if Self::exists(folder) {
             bail!(AlreadyExists, "{} already has a metastore", folder.display());
         }
         let mut connection = connect(image).await?;
-        if new_id {
-            let id = uuid::Uuid::new_v4().to_string();
+        if let Some(id) = new_id {
             let rename = query("UPDATE warehouse SET id = $1").bind(id);
             rename.execute(&mut connection).await.map_err(failure)?;
         }

@@ -192,7 +192,7 @@ pub(super) async fn rename(mut edit: Edit<'_>, mut table: Table, to: TableName) 
     let old_place = edit.default_location(&old).await?;
     if table.kind != TableKind::External && old.location == Some(old_place.to_string()) {
         let new_place = edit.default_location(&table).await?;
-        if old_place.is_outside() == new_place.is_outside() {
+        if old_place.is_beside(&new_place) {
             edit.context.claim_default(edit.transaction.view(), &new_place).await?;
             edit.move_directory(&old_place, &new_place).await?;
             let mut partitions = edit.transaction.partitions(&table.name, &[]).await?;

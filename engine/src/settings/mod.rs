@@ -104,6 +104,12 @@ pub(crate) fn check(key: &str, value: &str) -> Result<()> {
 }
 
 fn check_unlisted(key: &str) -> Result<()> {
+    const OF_ACCESS: [&str; 7] =
+        ["key", "keyid", "token", "endpoint", "region", "provider", "algorithm"];
+    if key.starts_with("fs.s3") && OF_ACCESS.iter().any(|end| key.to_lowercase().ends_with(end)) {
+        let refused = error!(Unsupported, "Setting {key} is not supported");
+        return Err(refused.with_hint("S3's address and keys belong in storage.toml"));
+    }
     let mut words = key.split('.');
     let known = match (words.next(), words.next()) {
         (Some(""), None) => false,

@@ -16,7 +16,8 @@ use parking_lot::Mutex;
 use skep_expr::Typed;
 use skep_expr::hash::{Bucketing, hash};
 use skep_formats::Format;
-use skep_fs::{FileWriter, Location, ReadLease, Snapshot};
+use skep_fs::dfs::byte_count;
+use skep_fs::{FileWriter, Layout, Location, ReadLease, Snapshot};
 use skep_metastore::PartitionValues;
 use skep_model::{Buckets, Partition, Result, StorageFormat, Table, bail, error};
 use skep_operators::{SortSpec, sort};
@@ -260,7 +261,8 @@ impl Sink {
         if self.file_count.fetch_add(1, Ordering::Relaxed) >= limit {
             bail!(Limit, "The statement writes more than {limit} files ({MAX_FILES})");
         }
-        self.context.fs().create(&place.directory)
+        let layout = layout(&self.context.query.settings)?;
+        self.context.fs().create_with(&place.directory, layout)
     }
 
     /// A write of no files yet. An overwrite empties its static partition even so.
@@ -336,4 +338,17 @@ impl Sink {
         }
         Ok(staged)
     }
+}
+
+/// What Hadoop's own settings ask of a session's new files.
+fn layout(settings: &skep_model::Properties) -> Result<Layout> {
+    let number = |key: &str, allowed: std::ops::RangeInclusive<u64>| {
+        let Some(text) = settings.get(key) else { return Ok(None) };
+        match byte_count(text).filter(|number| allowed.contains(number)) {
+            None => bail!(Invalid, "{key} is '{text}', which is not within {allowed:?}"),
+            found => Result::<_>::Ok(found),
+        }
+    };
+    let replication = number("dfs.replication", 1..=512)?.map(|copies| copies as u16);
+    Ok(Layout { block_size: number("dfs.blocksize", 1 << 20..=1 << 40)?, replication })
 }

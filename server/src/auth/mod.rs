@@ -200,10 +200,11 @@ impl Authenticator {
 pub async fn ensure_admin(metastore: &Metastore, given: Option<&str>) -> Result<()> {
     let stored = metastore.snapshot().await?.user(ADMIN).await?;
     let verifier = stored.and_then(|stored| stored.verifier);
+    let file = data_folder::admin_password_path(metastore.folder());
     let password = match (given, verifier) {
         (Some(""), _) => bail!(Invalid, "SKEP_ADMIN_PASSWORD is empty"),
         (None, Some(_)) => return Ok(()),
-        (Some(given), Some(verifier)) if verifier.matches(given) => return Ok(()),
+        (Some(given), Some(verifier)) if verifier.matches(given) && file.exists() => return Ok(()),
         (Some(given), _) => given.to_owned(),
         (None, None) => Alphanumeric.sample_string(&mut rand::rng(), 24),
     };
@@ -215,7 +216,6 @@ pub async fn ensure_admin(metastore: &Metastore, given: Option<&str>) -> Result<
         .put_user(&skep_metastore::User { name: ADMIN.into(), verifier, groups: Vec::new() })
         .await?;
     transaction.commit().await?;
-    let file = data_folder::admin_password_path(metastore.folder());
     tracing::info!("the password of user {ADMIN} is in {}", file.display());
     Ok(())
 }

@@ -9,11 +9,12 @@ use skep_model::{Result, bail};
 
 use crate::data_folder::about;
 
-/// An old tool, the first arguments by which it is called, and the command that does its job.
-const TOOLS: &[(&str, &[&str], &str)] = &[
-    ("hive", &[], "sql"),
-    ("hdfs", &["dfs", "dfsadmin"], "dfs"),
-    ("hadoop", &["fs", "dfs"], "dfs"),
+/// An old tool, and the first arguments by which it is called, each with the command that does
+/// that job. `hive` takes none.
+const TOOLS: &[(&str, &[(&str, &str)])] = &[
+    ("hive", &[("", "sql")]),
+    ("hdfs", &[("dfs", "dfs"), ("dfsadmin", "dfs"), ("fsck", "fsck")]),
+    ("hadoop", &[("fs", "dfs"), ("dfs", "dfs"), ("distcp", "distcp"), ("fsck", "fsck")]),
 ];
 
 /// Long options that Hive also takes after one dash.
@@ -45,13 +46,15 @@ pub fn run(Args { folder }: &Args) -> Result<ExitCode> {
 pub fn translate(mut args: Vec<OsString>) -> Result<Vec<OsString>> {
     let program = args.first().and_then(|path| Path::new(path).file_name());
     match TOOLS.iter().find(|(name, ..)| program == Some(name.as_ref())) {
-        Some((_, [], command)) => args.insert(1, command.into()),
-        Some((name, known, command)) => match args.get_mut(1) {
-            Some(first) if known.iter().any(|known| first == known) => *first = command.into(),
-            _ => {
-                bail!(Unsupported, "of {name}'s commands, only `{name} {}` is supported", known[0])
-            }
-        },
+        Some((_, [("", command)])) => args.insert(1, command.into()),
+        Some((name, known)) => {
+            let is_given = |word: &str| args.get(1).is_some_and(|first| first == word);
+            let Some((_, command)) = known.iter().find(|(word, _)| is_given(word)) else {
+                let words: Vec<_> = known.iter().map(|(word, _)| *word).collect();
+                bail!(Unsupported, "of {name}'s commands, only {} are supported", words.join(", "))
+            };
+            args[1] = command.into();
+        }
         None => {}
     }
     if args.get(1).is_some_and(|command| command == "sql") {

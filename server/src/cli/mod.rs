@@ -2,6 +2,7 @@
 
 mod client;
 mod dfs;
+mod distcp;
 mod example;
 mod links;
 mod output;
@@ -11,6 +12,7 @@ mod serve;
 mod shell;
 mod sql;
 mod target;
+mod upkeep;
 
 use std::process::ExitCode;
 
@@ -27,6 +29,10 @@ enum Command {
     Sql(sql::Args),
     /// Work on the warehouse's files, as `hdfs dfs` does
     Dfs(dfs::Args),
+    /// Copy files between any two locations, as `hadoop distcp` does
+    Distcp(distcp::Args),
+    #[command(flatten)]
+    Upkeep(upkeep::Command),
     /// Run an example script on sample data, in the database skep_example
     Example(target::TargetArgs),
     /// Make `hive`, `hdfs` and `hadoop` links to this binary
@@ -39,6 +45,8 @@ impl Command {
             Self::Serve(args) => serve::run(*args).await,
             Self::Sql(args) => sql::run(args).await,
             Self::Dfs(args) => dfs::run(args).await,
+            Self::Distcp(args) => distcp::run(args).await,
+            Self::Upkeep(command) => upkeep::run(command).await,
             Self::Example(target) => example::run(target).await,
             Self::Links(args) => links::run(&args),
         }

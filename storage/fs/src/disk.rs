@@ -1,9 +1,12 @@
 //! Small steps on the machine's own disks.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use skep_model::{Error, Result, error};
 
 pub(crate) trait AtPath<T> {
@@ -33,6 +36,38 @@ pub(crate) fn sync(path: &Path) -> Result<()> {
 
 pub(crate) fn remove(path: &Path) -> Result<()> {
     if_found(fs::remove_file(path)).map(drop).at(path)
+}
+
+/// Removes those of the files that exist, for good.
+pub(crate) fn remove_synced(paths: &[PathBuf]) -> Result<()> {
+    let mut folders = BTreeSet::new();
+    for path in paths {
+        if if_found(fs::remove_file(path)).at(path)?.is_some() {
+            folders.extend(path.parent());
+        }
+    }
+    folders.into_iter().try_for_each(sync)
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let parse = |text: Vec<u8>| serde_json::from_slice(&text);
+    let value = if_found(fs::read(path)).at(path)?.map(parse).transpose();
+    value.map_err(|cause| error!(Corrupt, "{}: {cause}", path.display()))
+}
+
+/// Replaces a file at once, by way of `NAME.new`. It must have one writer at a time.
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_vec(value).map_err(|e| error!(Internal, "{e}"))?;
+    let draft = path.with_added_extension("new");
+    write_synced(&draft, &text)?;
+    fs::rename(&draft, path).at(path)?;
+    sync(path.parent().unwrap_or(path))
+}
+
+/// Waits to be the one holder of a lock file, in any process.
+pub(crate) async fn lock(path: PathBuf) -> Result<File> {
+    blocking(move || File::create(&path).and_then(|file| file.lock().map(|()| file)).at(&path))
+        .await
 }
 
 pub(crate) fn write_synced(path: &Path, bytes: &[u8]) -> Result<()> {

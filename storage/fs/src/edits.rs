@@ -57,7 +57,9 @@ impl Transaction {
         };
         if let (Some(file), Some(replication)) = (&mut entry.file, new.replication) {
             file.replication = replication;
-            self.set_replication(&file.spans.parse()?, replication).await?;
+            let spans = file.spans.parse()?;
+            self.set_replication(&spans, replication).await?;
+            self.to_copy.extend(spans.0.into_iter().map(|span| span.segment.id));
         }
         self.update_entry(&old, &entry).await
     }

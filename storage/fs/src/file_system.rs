@@ -3,17 +3,20 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use skep_metastore::Metastore;
-use skep_model::{Result, bail};
+use skep_model::Result;
 use tokio::sync::Semaphore;
 
 use crate::Location;
 use crate::lease::Leases;
 use crate::outside::Outside;
-use crate::volume::Volume;
+use crate::settings::Settings;
+use crate::stores::Stores;
+use crate::volume::Volumes;
 
 pub type ByteStream = BoxStream<'static, Result<Bytes>>;
 
@@ -26,15 +29,13 @@ pub struct Config {
     pub data: PathBuf,
     /// Old name nodes, as `host` or `host:port`, whose `hdfs://` addresses mean this namespace.
     pub name_nodes: Vec<String>,
-    /// For new files. Each file keeps the size that it was written with.
+    /// For new files, unless the folder's settings name another.
     pub block_size: u64,
-    /// The copies of each block that a new file asks for.
-    pub replication: u16,
 }
 
 impl Config {
     pub fn new(data: impl Into<PathBuf>) -> Self {
-        Self { data: data.into(), name_nodes: Vec::new(), block_size: 128 << 20, replication: 1 }
+        Self { data: data.into(), name_nodes: Vec::new(), block_size: 128 << 20 }
     }
 }
 
@@ -45,30 +46,26 @@ pub struct FileSystem(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub config: Config,
     pub metastore: Metastore,
-    pub volume: Volume,
+    pub volumes: Arc<Volumes>,
     pub leases: Leases,
     pub outside: Outside,
     pub syncs: Semaphore,
+    /// Whether this process keeps the warehouse up in the background.
+    pub is_served: AtomicBool,
 }
 
 impl FileSystem {
     /// Opens a data folder, creating it if need be, and finishes what a crash interrupted.
     /// Any number of processes may have a folder open.
     pub async fn open(config: Config) -> Result<Self> {
-        if config.block_size == 0 {
-            bail!(Invalid, "the block size cannot be 0");
-        }
-        Volume::check_has_metastore(&config.data)?;
+        let stores = Stores::new(Settings::read(&config.data)?);
+        Volumes::check_has_metastore(&config.data)?;
         let metastore = Metastore::open(&config.data).await?;
-        let volume = Volume::open(&metastore).await?;
+        let volumes = Arc::new(Volumes::open(&metastore, stores).await?);
         let leases = Leases::open(metastore.folder())?;
-        let outside = Outside::open(metastore.clone()).await?;
-        let syncs = Semaphore::new(PARALLEL_SYNCS);
-        Ok(Self(Arc::new(Shared { config, metastore, volume, leases, outside, syncs })))
-    }
-
-    pub fn config(&self) -> &Config {
-        &self.0.config
+        let outside = Outside::open(metastore.clone(), volumes.clone()).await?;
+        let (syncs, is_served) = (Semaphore::new(PARALLEL_SYNCS), AtomicBool::new(false));
+        Ok(Self(Arc::new(Shared { config, metastore, volumes, leases, outside, syncs, is_served })))
     }
 
     pub fn metastore(&self) -> &Metastore {
@@ -78,13 +75,6 @@ impl FileSystem {
     /// Reads a path or URI that a user wrote. A relative path starts at `/user/NAME`.
     pub fn locate(&self, text: &str, user: &str) -> Result<Location> {
         Location::parse(text, &Location::home(user), &self.0.config.name_nodes)
-    }
-
-    /// Collects garbage and closes the metastore. Ending without it loses nothing.
-    pub async fn close(&self) {
-        self.empty_trash_or_warn().await;
-        self.collect_or_warn().await;
-        self.metastore().close().await;
     }
 }
 

@@ -15,6 +15,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use skep_model::{Result, error};
 
+use crate::Location;
 use crate::disk::{self, AtPath, if_found};
 
 const READ: &str = "read-";
@@ -37,7 +38,7 @@ pub(crate) struct WriteLease {
     path: PathBuf,
     /// Lists the folders outside the warehouse that have files staged under this lease.
     file: File,
-    folders: Mutex<HashSet<PathBuf>>,
+    folders: Mutex<HashSet<Location>>,
     issued: AtomicU32,
     abandoned: AtomicBool,
 }
@@ -104,14 +105,22 @@ impl Leases {
         Ok(held.into_iter().min())
     }
 
+    /// The ids of all write leases, held or not.
+    pub fn writers(&self) -> Result<Vec<String>> {
+        let names = disk::entries(&self.folder)?.into_iter().map(|(name, _)| name);
+        Ok(names.filter_map(|name| Some(name.strip_prefix(WRITE)?.to_owned())).collect())
+    }
+
+    pub fn is_writing(&self, id: &str) -> Result<bool> {
+        let path = self.folder.join(format!("{WRITE}{id}"));
+        Ok(seize(&path)?.is_none() && path.exists())
+    }
+
     pub fn dead_writers(&self) -> Result<Vec<DeadLease>> {
         let mut dead = Vec::new();
-        for (name, path) in disk::entries(&self.folder)? {
-            if let Some(id) = name.strip_prefix(WRITE)
-                && let Some(file) = seize(&path)?
-            {
-                dead.push(DeadLease { id: id.to_owned(), path, _file: file });
-            }
+        for id in self.writers()? {
+            let path = self.folder.join(format!("{WRITE}{id}"));
+            dead.extend(seize(&path)?.map(|_file| DeadLease { id, path, _file }));
         }
         Ok(dead)
     }
@@ -139,11 +148,11 @@ fn seize(path: &Path) -> Result<Option<File>> {
 
 impl WriteLease {
     /// Call before staging a file in a folder outside, so that a collector can find it.
-    pub fn note_folder(&self, folder: &Path) -> Result<()> {
+    pub fn note_folder(&self, folder: &Location) -> Result<()> {
         let mut folders = self.folders.lock();
         if !folders.contains(folder) {
-            let line = serde_json::to_string(folder)
-                .map_err(|e| error!(Invalid, "{}: {e}", folder.display()))?;
+            let line =
+                serde_json::to_string(folder).map_err(|e| error!(Invalid, "{folder}: {e}"))?;
             (&self.file).write_all(format!("{line}\n").as_bytes()).at(&self.path)?;
             folders.insert(folder.to_owned());
         }
@@ -165,7 +174,7 @@ impl Drop for WriteLease {
 }
 
 impl DeadLease {
-    pub fn folders(&self) -> Result<Vec<PathBuf>> {
+    pub fn folders(&self) -> Result<Vec<Location>> {
         let lines = if_found(fs::read(&self.path)).at(&self.path)?.unwrap_or_default();
         let lines = lines.split(|&byte| byte == b'\n');
         // A line that a crash cut short names a folder where nothing was staged yet.

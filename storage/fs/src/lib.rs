@@ -1,5 +1,5 @@
 //! The file system: a namespace in the metastore over immutable, checksummed blocks, and behind
-//! the same calls the `file://` locations outside it.
+//! the same calls the locations outside it: local folders, S3 and real HDFS clusters.
 //!
 //! A statement is planned against a [`Snapshot`], which lists files, and scans them through
 //! [`FileSystem::object_store`] while it holds the snapshot's [`ReadLease`]. It writes through
@@ -10,7 +10,6 @@
 //! This crate depends on `skep-metastore` and `skep-model`.
 
 mod block;
-mod collect;
 pub mod dfs;
 mod disk;
 mod edits;
@@ -21,13 +20,16 @@ mod location;
 mod outside;
 mod permissions;
 mod reader;
+mod settings;
 mod snapshot;
 mod snapshots;
 mod store;
+mod stores;
 #[cfg(test)]
 mod tests;
 mod transaction;
 mod trash;
+mod upkeep;
 mod volume;
 mod writer;
 
@@ -39,4 +41,6 @@ pub use permissions::Need;
 pub use snapshot::{FileStatus, PRIVATE_MODE, Snapshot};
 pub use store::{STORE_URL, object_location};
 pub use transaction::Transaction;
+pub use upkeep::{Backup, BackupOptions, Health, Report, Scrub};
+pub use volume::VolumeStatus;
 pub use writer::{FileWriter, Layout, StagedFile};

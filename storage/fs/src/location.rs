@@ -1,21 +1,33 @@
-//! Where a file or directory is: in the warehouse's namespace, or outside it on this machine.
+//! Where a file or directory is: in the warehouse's namespace, or outside it on this machine or
+//! in a remote store.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use skep_metastore::split_path;
 use skep_model::{Result, bail, error};
 
+use crate::outside::real_path;
+
 /// HDFS's own limit.
 const MAX_PATH_BYTES: usize = 8000;
 
-/// An absolute, normal path. It prints as `hdfs:///p` or `file:///p`, which parse back to it.
+/// An absolute, normal path. It prints as a URL, such as `hdfs:///p`, which parses back to it.
 /// As in Hadoop, the text is literal: `%20` is three characters.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Location {
-    outside: bool,
+    system: System,
     path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum System {
+    Warehouse,
+    Local,
+    /// A scheme and an authority, such as `s3a://bucket`.
+    Remote(Arc<str>),
 }
 
 /// Whether tables ignore a file or directory of this name.
@@ -26,12 +38,12 @@ pub fn is_hidden(name: &str) -> bool {
 impl Location {
     /// A path in the namespace, taken from its root.
     pub fn in_namespace(path: &str) -> Self {
-        Self { outside: false, path: "/".into() }.join(path)
+        Self { system: System::Warehouse, path: "/".into() }.join(path)
     }
 
     /// A path of this machine, taken from its root.
     pub fn outside(path: &str) -> Self {
-        Self { outside: true, ..Self::in_namespace(path) }
+        Self { system: System::Local, ..Self::in_namespace(path) }
     }
 
     /// The directory that a user's relative paths start from.
@@ -51,6 +63,9 @@ impl Location {
                     None if rest.starts_with('/') => ("", rest),
                     None => bail!(Invalid, "{text} has a scheme, so its path must start with /"),
                 };
+                if authority.contains('@') || has_login(authority, path) {
+                    bail!(Invalid, "a {scheme}: location cannot hold a login");
+                }
                 Self::from_uri(&scheme.to_ascii_lowercase(), authority, path, name_nodes)
                     .map_err(|e| e.context(text))?
             }
@@ -70,15 +85,38 @@ impl Location {
             "hdfs" if authority.is_empty() || name_nodes.iter().any(is_ours) => {
                 Ok(Self::in_namespace(path))
             }
-            "hdfs" => Err(error!(Unsupported, "reading another HDFS is not supported").with_hint(
-                format!(
-                    "add {authority} to name_nodes in the configuration if it means this warehouse"
-                ),
-            )),
+            "hdfs" | "webhdfs" | "swebhdfs" => Self::remote(scheme, authority, path),
+            "s3a" | "s3" | "s3n" => Self::remote("s3a", authority, path),
             "file" if matches!(authority, "" | "localhost") => Ok(Self::outside(path)),
             "file" => Err(error!(Invalid, "a file: location cannot name the host {authority}")
                 .with_hint("write three slashes, as in file:///data")),
             _ => bail!(Unsupported, "{scheme}: locations are not supported"),
+        }
+    }
+
+    fn remote(scheme: &str, authority: &str, path: &str) -> Result<Self> {
+        let is_plain = |ch: char| {
+            ch.is_ascii_alphanumeric()
+                || "-._".contains(ch)
+                || scheme != "s3a" && ":[]".contains(ch)
+        };
+        if authority.trim_matches('.').is_empty() || !authority.chars().all(is_plain) {
+            bail!(Invalid, "{authority:?} is not the name of a host or bucket");
+        }
+        let address = format!("{scheme}://{}", authority.to_ascii_lowercase());
+        Ok(Self { system: System::Remote(address.into()), ..Self::in_namespace(path) })
+    }
+
+    /// Reads an operator's name for a place outside the warehouse: a URL, or a local path.
+    pub fn of_argument(text: &str) -> Result<Self> {
+        let location = match text.contains(":/") {
+            true => text.parse()?,
+            false => Self::outside(&std::path::absolute(text)?.to_string_lossy()),
+        };
+        match location.system {
+            System::Warehouse => bail!(Invalid, "{text} is in the warehouse itself"),
+            System::Local => Ok(Self::outside(&real_path(location.path())?.to_string_lossy())),
+            System::Remote(_) => Ok(location),
         }
     }
 
@@ -93,14 +131,33 @@ impl Location {
         Ok(())
     }
 
-    /// Whether this is a `file://` location, which only some users may reach.
+    /// Whether this is [local](Self::is_local) or [remote](Self::is_remote), and so a place that
+    /// only some users may reach.
     pub fn is_outside(&self) -> bool {
-        self.outside
+        self.system != System::Warehouse
     }
 
-    /// Whether this is one of this machine's own files.
+    /// Whether this is a `file://` location.
     pub fn is_local(&self) -> bool {
-        self.outside
+        self.system == System::Local
+    }
+
+    /// Whether this is on S3 or on a real HDFS.
+    pub fn is_remote(&self) -> bool {
+        self.remote_address().is_some()
+    }
+
+    /// Whether the two are on one file system.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        self.system == other.system
+    }
+
+    pub(crate) fn remote_address(&self) -> Option<&str> {
+        if let System::Remote(address) = &self.system { Some(address) } else { None }
+    }
+
+    pub(crate) fn is_in_bucket(&self) -> bool {
+        self.remote_address().is_some_and(|address| address.starts_with("s3a:"))
     }
 
     /// The path without its scheme.
@@ -114,12 +171,12 @@ impl Location {
     }
 
     pub(crate) fn root(&self) -> Self {
-        Self { outside: self.outside, path: "/".into() }
+        Self { system: self.system.clone(), path: "/".into() }
     }
 
     pub fn parent(&self) -> Option<Self> {
         let parent = split_path(&self.path).0;
-        (!parent.is_empty()).then(|| Self { outside: self.outside, path: parent.into() })
+        (!parent.is_empty()).then(|| Self { system: self.system.clone(), path: parent.into() })
     }
 
     /// Follows a relative path, `/` and `..` included: escape a value before making it a name.
@@ -135,14 +192,14 @@ impl Location {
         if path.is_empty() {
             path.push('/');
         }
-        Self { outside: self.outside, path }
+        Self { system: self.system.clone(), path }
     }
 
     /// The way from `ancestor` down to this, which is empty if they are the same.
     pub fn relative_to(&self, ancestor: &Self) -> Option<&str> {
         let rest = self.path.strip_prefix(ancestor.path.trim_end_matches('/'))?;
         let rest = if rest.is_empty() { rest } else { rest.strip_prefix('/')? };
-        (self.outside == ancestor.outside).then_some(rest)
+        self.is_beside(ancestor).then_some(rest)
     }
 
     /// Whether `other` is this or lies beneath it.
@@ -153,7 +210,12 @@ impl Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}", if self.outside { "file" } else { "hdfs" }, self.path)
+        let address = match &self.system {
+            System::Warehouse => "hdfs://",
+            System::Local => "file://",
+            System::Remote(address) => address,
+        };
+        write!(f, "{address}{}", self.path)
     }
 }
 
@@ -178,6 +240,12 @@ impl TryFrom<String> for Location {
     fn try_from(text: String) -> Result<Self> {
         text.parse()
     }
+}
+
+/// Whether this is `id:secret@bucket`, with a slash in the secret.
+fn has_login(authority: &str, path: &str) -> bool {
+    let port = authority.rsplit_once(':').map(|(_, port)| port).filter(|_| path.contains('@'));
+    port.is_some_and(|port| port.parse::<u16>().is_err() && !port.ends_with(']'))
 }
 
 /// Hive's name for the `n`th file that wants the same name: `a_copy_1.gz`.
@@ -209,6 +277,9 @@ mod tests {
             ("in/t=1:2%20", "hdfs:///user/ann/in/t=1:2%20"),
             ("file:/tmp/a b", "file:///tmp/a b"),
             ("file://localhost/tmp", "file:///tmp"),
+            ("hdfs://NN1:9000/a@b/../c@d", "hdfs://nn1:9000/c@d"),
+            ("S3N://bucket", "s3a://bucket/"),
+            ("webhdfs://[::1]:9870/a/", "webhdfs://[::1]:9870/a"),
         ] {
             assert_eq!(parse(text).unwrap(), expected);
             assert_eq!(parse(expected).unwrap(), expected);
@@ -218,8 +289,11 @@ mod tests {
     #[test]
     fn other_file_systems_are_refused_by_name() {
         for (text, cause) in [
-            ("s3a://bucket/a", "s3a: locations are not supported"),
-            ("hdfs://nn1:9000/a", "add nn1:9000 to name_nodes"),
+            ("gs://bucket/a", "gs: locations are not supported"),
+            ("s3a:///a", "not the name of a host or bucket"),
+            ("webhdfs://host?op=x/a", "not the name of a host or bucket"),
+            ("s3a://id:hunter2@bucket/a", "cannot hold a login"),
+            ("s3a://id:hunter2/x@bucket/a", "cannot hold a login"),
             ("file://tmp/a", "three slashes"),
             ("file:a", "must start with /"),
             ("", "empty"),
@@ -227,7 +301,7 @@ mod tests {
             (&"/a".repeat(5000), "longer than 8000"),
         ] {
             let message = parse(text).unwrap_err().to_string();
-            assert!(message.contains(cause), "{message}");
+            assert!(message.contains(cause) && !message.contains("hunter2"), "{message}");
         }
     }
 

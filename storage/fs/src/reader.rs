@@ -8,11 +8,14 @@ use skep_metastore::Spans;
 use skep_model::{Result, bail, error};
 
 use crate::disk::blocking;
-use crate::outside::{self, Version};
+use crate::outside::{self, RemoteVersion, Version};
+use crate::stores::wait;
 use crate::{ByteStream, FileStatus, FileSystem, Location};
 
 /// What a stream reads at a time.
 const PIECE: u64 = 1 << 20;
+/// The same where each read waits for a network.
+const REMOTE_PIECE: u64 = 4 << 20;
 /// Starts the id of a file in the warehouse. Its spans follow.
 pub(crate) const STORED: &str = "b_";
 
@@ -21,6 +24,8 @@ pub(crate) const STORED: &str = "b_";
 pub(crate) enum Contents {
     Stored(Spans),
     Outside(Version),
+    /// With the root of its store.
+    Remote(Location, RemoteVersion),
 }
 
 impl Contents {
@@ -28,6 +33,9 @@ impl Contents {
         match self {
             Self::Stored(spans) => format!("{STORED}{spans}"),
             Self::Outside(file) => format!("f_{}_{}_{}", file.inode, file.size, file.changed),
+            Self::Remote(root, file) => {
+                format!("r_{}_{}_{}", hex::encode(root.to_string()), file.size, file.digest)
+            }
         }
     }
 
@@ -41,6 +49,10 @@ impl Contents {
                 size: size.parse().ok()?,
                 changed: changed.parse().ok()?,
             })),
+            ["r", root, size, digest] => Some(Self::Remote(
+                String::from_utf8(hex::decode(root).ok()?).ok()?.parse().ok()?,
+                RemoteVersion { size: size.parse().ok()?, digest: digest.parse().ok()? },
+            )),
             _ => None,
         }
     }
@@ -58,39 +70,64 @@ impl FileReader {
         match &self.contents {
             Contents::Stored(spans) => spans.size(),
             Contents::Outside(version) => version.size,
+            Contents::Remote(_, version) => version.size,
         }
     }
 
-    /// Reads as much of `range` as the file has, on the calling thread.
-    pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
+    /// Whether reads may wait for a network, so that several should be under way.
+    pub fn is_remote(&self) -> bool {
+        match &self.contents {
+            Contents::Stored(_) => self.fs.0.volumes.known().iter().any(|it| it.root.is_remote()),
+            Contents::Outside(_) => false,
+            Contents::Remote(..) => true,
+        }
+    }
+
+    /// Reads as much of `range` as the file has. Local disks are read on the calling thread.
+    pub async fn read(&self, range: Range<u64>) -> Result<Bytes> {
         if range.start > range.end.min(self.size()) {
             bail!(Corrupt, "{}: bytes {range:?} are not within its {}", self.location, self.size());
         }
         let range = range.start..range.end.min(self.size());
         match &self.contents {
-            Contents::Stored(spans) => self.read_spans(spans, range),
+            Contents::Stored(spans) => self.read_spans(spans, range).await,
             Contents::Outside(version) => outside::read(self.location.path(), version, range),
+            Contents::Remote(_, version) => {
+                return version.read(&self.fs.0.volumes.stores, &self.location, range).await;
+            }
         }
         .map_err(|e| e.context(&self.location))
     }
 
-    fn read_spans(&self, spans: &Spans, range: Range<u64>) -> Result<Bytes> {
-        let parts = spans.parts(range).map(|(segment, part)| self.fs.0.volume.read(segment, part));
-        let mut parts = parts.collect::<Result<Vec<_>>>()?;
+    async fn read_spans(&self, spans: &Spans, range: Range<u64>) -> Result<Bytes> {
+        let mut parts = Vec::new();
+        for (segment, part) in Vec::from_iter(spans.parts(range)) {
+            parts.push(self.fs.0.volumes.read(segment, part).await?);
+        }
         Ok(if parts.len() == 1 { parts.remove(0) } else { parts.concat().into() })
     }
-}
 
-/// Cuts a range into pieces that are each read at once. A short range stays whole, so that the
-/// caller need not copy its pieces together.
-pub(crate) fn pieces(
-    Range { mut start, end }: Range<u64>,
-) -> impl Iterator<Item = Range<u64>> + Send {
-    let whole = end - start <= 4 * PIECE;
-    std::iter::from_fn(move || {
-        let stop = if whole { end } else { end.min((start / PIECE + 1) * PIECE) };
-        (start < end).then(|| std::mem::replace(&mut start, stop)..stop)
-    })
+    /// Cuts a range into pieces that are each read at once. A short range stays whole, so that the
+    /// caller need not copy its pieces together.
+    pub fn pieces(
+        &self,
+        Range { mut start, end }: Range<u64>,
+    ) -> impl Iterator<Item = Range<u64>> + Send + use<> {
+        let piece = if self.is_remote() { REMOTE_PIECE } else { PIECE };
+        let whole = end - start <= 4 * PIECE;
+        std::iter::from_fn(move || {
+            let stop = if whole { end } else { end.min((start / piece + 1) * piece) };
+            (start < end).then(|| std::mem::replace(&mut start, stop)..stop)
+        })
+    }
+
+    /// A range that lies within the file, read ahead and off the threads that run tasks.
+    pub fn stream(self, range: Range<u64>) -> ByteStream {
+        let ahead = if self.is_remote() { 4 } else { 2 };
+        let read = |reader: Self, piece| blocking(move || wait(reader.read(piece)));
+        let pieces = stream::iter(self.pieces(range));
+        pieces.map(move |piece| read(self.clone(), piece)).buffered(ahead).boxed()
+    }
 }
 
 impl FileSystem {
@@ -105,9 +142,7 @@ impl FileSystem {
         let contents = file.id.as_deref().and_then(Contents::parse);
         let contents = contents.ok_or_else(|| error!(Invalid, "{location} is a directory"))?;
         let reader = FileReader { fs: self.clone(), location, contents };
-        let read = |reader: FileReader, piece| blocking(move || reader.read(piece));
         let end = range.end.min(reader.size());
-        let pieces = stream::iter(pieces(range.start.min(end)..end));
-        Ok(pieces.map(move |piece| read(reader.clone(), piece)).buffered(2).boxed())
+        Ok(reader.stream(range.start.min(end)..end))
     }
 }

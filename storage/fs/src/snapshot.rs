@@ -144,7 +144,7 @@ impl Snapshot {
         let trees = self.trees(&inside).await?;
         let mut listings = Vec::new();
         if !outside.is_empty() {
-            let list = move |view: &View| outside.iter().map(|l| view.data_files(l)).collect();
+            let list = move |view: &View| view.data_files_of(&outside);
             listings = self.fs.0.outside.read(list).await?;
         }
         let (mut trees, mut listings) = (trees.into_iter(), listings.into_iter());

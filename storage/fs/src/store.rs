@@ -1,7 +1,7 @@
 //! The file system as the `ObjectStore` that scans read.
 //!
 //! An object's path is a file's id and then its path, so it names the same bytes for ever and
-//! caches may be keyed by it. Reads run on the scan's own thread: the bytes usually come from the
+//! caches may be keyed by it. Local reads run on the scan's own thread: the bytes usually come from the
 //! page cache, and that core decodes them next.
 
 use std::fmt;
@@ -11,7 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use chrono::DateTime;
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{
     CopyOptions, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta,
@@ -20,11 +20,13 @@ use object_store::{
 use percent_encoding::percent_decode_str;
 use skep_model::error;
 
-use crate::reader::{Contents, FileReader, pieces};
+use crate::reader::{Contents, FileReader};
 use crate::{FileStatus, FileSystem, Location};
 
 /// The URL to register [`FileSystem::object_store`] under.
 pub const STORE_URL: &str = "skep://files";
+/// The reads of one file that wait for a network at a time.
+const REMOTE_READS: usize = 4;
 
 impl FileSystem {
     /// Reads the objects that [`FileStatus::object_meta`] names, in the warehouse or outside.
@@ -56,9 +58,10 @@ fn parse(object: &Path) -> Option<(Location, Contents)> {
     let (id, path) = object.as_ref().split_once('/')?;
     let path = percent_decode_str(path).decode_utf8().ok()?;
     let contents = Contents::parse(id)?;
-    let location = match contents {
+    let location = match &contents {
         Contents::Stored(_) => Location::in_namespace(&path),
         Contents::Outside(_) => Location::outside(&path),
+        Contents::Remote(root, _) => root.join(&path),
     };
     Some((location, contents))
 }
@@ -72,6 +75,13 @@ impl FileStore {
             parse(object).ok_or_else(|| wrap(error!(Internal, "{object} names no file")))?;
         Ok(FileReader { fs: self.0.clone(), location, contents })
     }
+}
+
+async fn read_run(reader: &FileReader, run: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    let start = run[0].start;
+    let bytes = reader.read(start..run[run.len() - 1].end).await.map_err(wrap)?;
+    let within = |offset: u64| bytes.len().min((offset - start) as usize);
+    Ok(run.iter().map(|range| bytes.slice(within(range.start)..within(range.end))).collect())
 }
 
 fn wrap(error: skep_model::Error) -> object_store::Error {
@@ -107,25 +117,21 @@ impl ObjectStore for FileStore {
             e_tag: None,
             version: None,
         };
-        let bytes = pieces(range.clone()).map(move |piece| reader.read(piece).map_err(wrap));
-        let payload = GetResultPayload::Stream(stream::iter(bytes).boxed());
+        let ahead = if reader.is_remote() { REMOTE_READS } else { 1 };
+        let bytes = stream::iter(reader.pieces(range.clone())).map(move |piece| {
+            let reader = reader.clone();
+            async move { reader.read(piece).await.map_err(wrap) }
+        });
+        let payload = GetResultPayload::Stream(bytes.buffered(ahead).boxed());
         Ok(GetResult { payload, meta, range, attributes: <_>::default() })
     }
 
     async fn get_ranges(&self, object: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let reader = self.reader(object)?;
         // Ranges that touch, such as a row group's columns, are read as one.
-        let mut found = Vec::with_capacity(ranges.len());
-        for run in ranges.chunk_by(|a, b| a.start <= a.end && a.end == b.start && b.start <= b.end)
-        {
-            let start = run[0].start;
-            let bytes = reader.read(start..run[run.len() - 1].end).map_err(wrap)?;
-            let within = |offset: u64| bytes.len().min((offset - start) as usize);
-            found.extend(
-                run.iter().map(|range| bytes.slice(within(range.start)..within(range.end))),
-            );
-        }
-        Ok(found)
+        let runs = ranges.chunk_by(|a, b| a.start <= a.end && a.end == b.start && b.start <= b.end);
+        let reads = Vec::from_iter(runs.map(|run| read_run(&reader, run)));
+        stream::iter(reads).buffered(REMOTE_READS).try_concat().await
     }
 
     async fn put_opts(&self, _: &Path, _: PutPayload, _: PutOptions) -> Result<PutResult> {

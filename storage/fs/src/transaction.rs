@@ -23,6 +23,8 @@ pub struct Transaction {
     view: Snapshot,
     user: String,
     pub(crate) staged: Vec<StagedFile>,
+    /// The segments whose replication changes.
+    pub(crate) to_copy: Vec<String>,
     outside: Plan,
 }
 
@@ -42,7 +44,7 @@ impl FileSystem {
         let lease = self.0.leases.read(catalog.generation() - 1)?;
         let view = Snapshot { fs: self.clone(), catalog: (*catalog).clone(), lease };
         let (user, staged, outside) = (user.to_owned(), Vec::new(), Plan::default());
-        Ok(Transaction { catalog, view, user, staged, outside })
+        Ok(Transaction { catalog, view, user, staged, to_copy: Vec::new(), outside })
     }
 }
 
@@ -140,8 +142,8 @@ impl Transaction {
     /// the snapshot that the lease came from.
     pub async fn check_unchanged(&self, location: &Location, since: &ReadLease) -> Result<()> {
         let changed = if location.is_outside() {
-            let real = self.view.fs.0.outside.resolve(location)?;
-            self.outside_changed_since(&real.to_string_lossy(), since.generation).await?
+            let key = self.view.fs.0.outside.key(location)?;
+            self.outside_changed_since(&key, since.generation).await?
         } else {
             self.tree_changed_since(location.path(), since.generation).await?
         };
@@ -167,7 +169,7 @@ impl Transaction {
 
     /// Gives a file or directory the free name `to`, and makes the directory for it.
     pub async fn rename(&mut self, from: &Location, to: &Location) -> Result<()> {
-        if from.is_outside() != to.is_outside() {
+        if !from.is_beside(to) {
             bail!(Unsupported, "cannot rename {from} to {to}, which is on another file system");
         }
         if from != to && from.contains(to) {
@@ -211,7 +213,7 @@ impl Transaction {
     }
 
     async fn commit_to_the_end(self) -> Result<()> {
-        let Self { catalog, view, mut staged, outside, .. } = self;
+        let Self { catalog, view, mut staged, to_copy, outside, .. } = self;
         for file in &mut staged {
             file.synced().await?;
         }
@@ -221,6 +223,7 @@ impl Transaction {
         if result.is_err() {
             staged.iter().for_each(|file| file.draft.lease.abandon());
         }
+        to_copy.iter().for_each(|segment| view.fs.0.volumes.request_repair(segment));
         result
     }
 
@@ -260,10 +263,7 @@ impl Transaction {
         for file in files {
             let fits = match &file.draft.outside {
                 None => !directory.is_outside(),
-                Some(path) => {
-                    let staged = Location::outside(&path.to_string_lossy());
-                    self.view.fs.0.outside.can_rename(&staged, directory)?
-                }
+                Some(staged) => self.view.fs.0.outside.can_rename(staged, directory)?,
             };
             self.staged.push(if fits { file } else { file.restage(directory).await? });
         }

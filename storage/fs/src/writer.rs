@@ -1,26 +1,32 @@
 //! Writing files that no one sees until they are committed.
 
-use std::fs::File;
+use std::collections::VecDeque;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use futures::TryStreamExt;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
 use skep_metastore::Segment;
 use skep_model::{Error, Result, bail, error};
-use tokio::task::JoinHandle;
 
-use crate::block::Checksums;
-use crate::disk::{self, AtPath, blocking, joined};
+use crate::block::Block;
+use crate::disk::{self, blocking};
 use crate::lease::WriteLease;
-use crate::outside::{STAGING_PREFIX, Version};
-use crate::reader::Contents;
+use crate::outside::STAGING_PREFIX;
+use crate::reader::{Contents, FileReader};
+use crate::volume::{BlockWriter, Pending, PlainFile};
 use crate::{ByteStream, FileStatus, FileSystem, Location};
 
 const BUFFER: usize = 256 << 10;
-const SYNC_STEP: u64 = 8 << 20;
+/// What an upload hands to the disk at a time, while the next arrives.
+const BATCH: usize = 2 << 20;
 /// A file this large is synced before it is handed over, so that no transaction waits for it.
 const LARGE_FILE: u64 = 16 << 20;
+/// A writer waits while this many of its blocks are being synced or sent.
+const UNSEALED_BLOCKS: usize = 4;
+/// As in HDFS, where there are so many volumes.
+const USUAL_REPLICATION: usize = 3;
 
 /// How a new file is stored. What is not given comes from the configuration.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,26 +35,38 @@ pub struct Layout {
     pub replication: Option<u16>,
 }
 
-/// Bytes on disk that go when this is dropped, unless a commit has taken them.
+/// Stored bytes that go when this is dropped, unless a commit has taken them.
 pub(crate) struct Draft {
     fs: FileSystem,
     pub lease: Arc<WriteLease>,
     pub file: Segment,
     pub replication: u16,
     /// The one plain file that holds the bytes, if they are not in blocks.
-    pub outside: Option<PathBuf>,
+    pub outside: Option<Location>,
     pub keep: bool,
 }
 
-impl Draft {
-    fn paths(&self) -> Vec<PathBuf> {
-        self.outside.clone().map_or_else(|| self.fs.0.volume.block_paths(&self.file), |p| vec![p])
-    }
-}
-
 impl Drop for Draft {
+    /// What cannot be removed at once is left to the collector.
     fn drop(&mut self) {
-        if !self.keep && self.paths().iter().any(|path| disk::remove(path).is_err()) {
+        if self.keep {
+            return;
+        }
+        let volumes = self.fs.0.volumes.known();
+        let mut paths = Vec::new();
+        let mut is_all = volumes.len() == 1;
+        match &self.outside {
+            Some(file) if file.is_local() => (paths, is_all) = (vec![file.path().into()], true),
+            Some(_) => is_all = false,
+            None => {
+                for folder in volumes.iter().map(|volume| volume.folder()) {
+                    is_all &= folder.is_some();
+                    let path = |block: Block| Some(folder?.join(block.path()));
+                    paths.extend(Block::all(&self.file).filter_map(path));
+                }
+            }
+        }
+        if paths.iter().any(|path: &PathBuf| disk::remove(path).is_err()) || !is_all {
             self.lease.abandon();
         }
     }
@@ -59,10 +77,11 @@ impl Drop for Draft {
 pub struct FileWriter {
     draft: Draft,
     buffer: Vec<u8>,
-    checksums: Checksums,
+    block: Option<BlockWriter>,
+    /// For an outside location. That of a remote one is in the spool, and is sent when it ends.
+    plain: Option<PlainFile>,
+    pending: VecDeque<Pending>,
     failure: Option<Error>,
-    /// Syncs what has been written, so that the disk works while more is encoded.
-    syncing: Option<JoinHandle<Result<()>>>,
 }
 
 /// A finished file that waits for [`Transaction::add_files`](crate::Transaction::add_files).
@@ -70,36 +89,55 @@ pub struct FileWriter {
 pub struct StagedFile {
     pub(crate) name: String,
     pub(crate) draft: Draft,
-    sync: Option<JoinHandle<Result<()>>>,
+    pending: VecDeque<Pending>,
 }
 
 impl FileSystem {
+    /// That of a new file.
+    pub fn block_size(&self) -> u64 {
+        self.0.volumes.stores.settings.block_size.map_or(self.0.config.block_size, |size| size.0)
+    }
+
+    /// The copies that a new file asks for.
+    pub fn replication(&self) -> Result<u16> {
+        Ok(match self.0.volumes.stores.settings.replication {
+            Some(configured) => configured.get(),
+            None => self.0.volumes.active()?.len().min(USUAL_REPLICATION) as u16,
+        })
+    }
+
     /// Starts a file that is meant for `directory`, or a directory beneath it. Neither need exist.
     pub fn create(&self, directory: &Location) -> Result<FileWriter> {
         self.create_with(directory, Layout::default())
     }
 
     pub fn create_with(&self, directory: &Location, layout: Layout) -> Result<FileWriter> {
+        let draft = self.draft(directory, layout)?;
+        let plain = match &draft.outside {
+            None => None,
+            Some(file) if file.is_local() => Some(PathBuf::from(file.path())),
+            Some(_) => Some(self.0.volumes.spool()?.join(&draft.file.id)),
+        };
+        let plain = plain.map(PlainFile::create).transpose().map_err(|e| e.context(directory))?;
+        let (buffer, pending) = <_>::default();
+        Ok(FileWriter { draft, buffer, block: None, plain, pending, failure: None })
+    }
+
+    fn draft(&self, directory: &Location, layout: Layout) -> Result<Draft> {
+        let block_size = layout.block_size.unwrap_or(self.block_size());
+        let replication = layout.replication.map_or_else(|| self.replication(), Ok)?;
+        if block_size == 0 || replication == 0 {
+            bail!(Invalid, "the block size and the replication cannot be 0");
+        }
         let (id, lease) = self.0.leases.new_file()?;
         let mut outside = None;
         if directory.is_outside() {
             let folder = self.0.outside.staging_folder(directory)?;
             lease.note_folder(&folder)?;
-            let path = folder.join(format!("{STAGING_PREFIX}{id}"));
-            File::create_new(&path).map_err(|e| Error::from(e).context(directory))?;
-            outside = Some(path);
+            outside = Some(folder.join(&format!("{STAGING_PREFIX}{id}")));
         }
-        let block_size = layout.block_size.unwrap_or(self.0.config.block_size);
         let file = Segment { id, size: 0, block_size };
-        let replication = layout.replication.unwrap_or(self.0.config.replication);
-        let draft = Draft { fs: self.clone(), lease, file, replication, outside, keep: false };
-        Ok(FileWriter {
-            draft,
-            buffer: Vec::new(),
-            checksums: Checksums::default(),
-            failure: None,
-            syncing: None,
-        })
+        Ok(Draft { fs: self.clone(), lease, file, replication, outside, keep: false })
     }
 
     /// Writes a stream to a file that is meant for `directory`.
@@ -119,16 +157,60 @@ impl FileSystem {
         layout: Layout,
         mut bytes: ByteStream,
     ) -> Result<StagedFile> {
+        if directory.is_remote() {
+            return self.draft(directory, layout)?.send(name, bytes).await;
+        }
         let mut writer = self.create_with(directory, layout)?;
-        while let Some(piece) = bytes.try_next().await? {
-            writer = blocking(move || Ok(writer.write_all(&piece).map(|()| writer)?)).await?;
+        let (mut batch, mut size) = gather(&mut bytes).await?;
+        while size >= BATCH {
+            let write = blocking(move || writer.write_pieces(&batch).map(|()| writer));
+            let (written, next) = futures::join!(write, gather(&mut bytes));
+            (writer, (batch, size)) = (written?, next?);
+        }
+        if size < BUFFER && writer.size() == 0 {
+            writer.write_pieces(&batch)?;
+        } else {
+            writer = blocking(move || writer.write_pieces(&batch).map(|()| writer)).await?;
         }
         writer.finish(name).await
     }
 
-    /// Copies a file of either kind, under its own name, as LOAD DATA LOCAL does.
+    /// Copies a file of any kind, under its own name, as LOAD DATA LOCAL does.
     pub async fn stage_copy(&self, file: &FileStatus, directory: &Location) -> Result<StagedFile> {
         self.stage(directory, file.location.name(), self.read(file)?).await
+    }
+}
+
+/// The next pieces and their size, which is less than [`BATCH`] at the end.
+async fn gather(bytes: &mut ByteStream) -> Result<(Vec<Bytes>, usize)> {
+    let (mut batch, mut size) = (Vec::new(), 0);
+    while size < BATCH
+        && let Some(piece) = bytes.try_next().await?
+    {
+        size += piece.len();
+        batch.push(piece);
+    }
+    Ok((batch, size))
+}
+
+impl Draft {
+    fn finished(self, name: &str, pending: VecDeque<Pending>) -> Result<StagedFile> {
+        if matches!(name, "" | "." | "..") || name.contains(['/', '\0']) {
+            bail!(Invalid, "{name:?} is not a file name");
+        }
+        Ok(StagedFile { name: name.to_owned(), draft: self, pending })
+    }
+
+    /// Stages a file in a remote location.
+    async fn send(mut self, name: &str, bytes: ByteStream) -> Result<StagedFile> {
+        let (stores, staged) = (&self.fs.0.volumes.stores, self.outside.clone());
+        let staged = staged.ok_or_else(|| error!(Internal, "a remote file has no place"))?;
+        let sent = Arc::new(parking_lot::Mutex::new(0));
+        let count = sent.clone();
+        let bytes = bytes.inspect_ok(move |piece| *count.lock() += piece.len() as u64);
+        stores.write(&staged, bytes.boxed()).await?;
+        self.file.size = *sent.lock();
+        self.finished(name, VecDeque::new())
     }
 }
 
@@ -141,20 +223,26 @@ impl FileWriter {
     /// Ends the file, which will be called `name` or, if that is taken, `name_copy_1`. Small files
     /// are synced in the background, many at once; a commit waits for its files' syncs.
     pub async fn finish(mut self, name: &str) -> Result<StagedFile> {
-        if matches!(name, "" | "." | "..") || name.contains(['/', '\0']) {
-            bail!(Invalid, "{name:?} is not a file name");
-        }
         self.drain(&[])?;
         self.end_block()?;
-        let Self { draft, syncing, .. } = self;
-        let mut paths = draft.paths();
-        paths.extend(paths.first().and_then(|path| path.parent()).map(PathBuf::from));
-        let sync = sync_after(syncing, draft.fs.clone(), paths);
-        let mut staged = StagedFile { name: name.to_owned(), draft, sync: Some(sync) };
+        let Self { draft, mut pending, plain, .. } = self;
+        match plain {
+            Some(spooled) if draft.outside.as_ref().is_some_and(Location::is_remote) => {
+                let bytes = spooled.bytes(&draft.fs);
+                let sent = draft.send(name, bytes).await;
+                return disk::remove(&spooled.path).and(sent);
+            }
+            plain => pending.extend(plain.map(|mut file| file.sync(&draft.fs))),
+        }
+        let mut staged = draft.finished(name, pending)?;
         if staged.size() >= LARGE_FILE {
             staged.synced().await?;
         }
         Ok(staged)
+    }
+
+    fn write_pieces(&mut self, pieces: &[Bytes]) -> Result<()> {
+        Ok(pieces.iter().try_for_each(|piece| self.write_all(piece))?)
     }
 
     /// Writes out the buffer and then `more`. After one failure the file cannot be finished.
@@ -169,25 +257,31 @@ impl FileWriter {
     }
 
     fn store(&mut self, mut bytes: &[u8]) -> Result<()> {
-        if let Some(path) = &self.draft.outside {
-            self.draft.file.size += bytes.len() as u64;
-            return append(path, bytes, false);
-        }
         while !bytes.is_empty() {
-            let Segment { size, block_size, .. } = self.draft.file;
-            let (index, filled) = (size / block_size, size % block_size);
-            if filled == 0 {
-                self.end_block()?;
+            let Draft { fs, file, replication, outside, .. } = &mut self.draft;
+            if let Some(plain) = &mut self.plain {
+                file.size += bytes.len() as u64;
+                let is_kept = outside.as_ref().is_some_and(Location::is_local);
+                return if is_kept { plain.append_syncing(fs, bytes) } else { plain.append(bytes) };
             }
+            let (index, filled) = (file.size / file.block_size, file.size % file.block_size);
             let (part, rest) =
-                bytes.split_at((block_size - filled).min(bytes.len() as u64) as usize);
-            let Draft { fs, file, .. } = &mut self.draft;
+                bytes.split_at((file.block_size - filled).min(bytes.len() as u64) as usize);
             file.size += part.len() as u64;
-            self.checksums.update(&file.id, index, part);
-            let path = fs.0.volume.block_path(&file.id, index);
-            append(&path, part, filled == 0)?;
-            if file.size / SYNC_STEP > size / SYNC_STEP {
-                self.syncing = Some(sync_after(self.syncing.take(), fs.clone(), vec![path]));
+            let block = match &mut self.block {
+                Some(block) => block,
+                None => {
+                    if self.pending.len() >= UNSEALED_BLOCKS
+                        && let Some(oldest) = self.pending.pop_front()
+                    {
+                        futures::executor::block_on(oldest.end())?;
+                    }
+                    self.block.insert(BlockWriter::start(fs, &file.id, index, *replication)?)
+                }
+            };
+            block.write(part)?;
+            if block.block.len == file.block_size {
+                self.end_block()?;
             }
             bytes = rest;
         }
@@ -195,34 +289,11 @@ impl FileWriter {
     }
 
     fn end_block(&mut self) -> Result<()> {
-        let trailer = std::mem::take(&mut self.checksums).into_trailer();
-        let Draft { fs, file, .. } = &self.draft;
-        let last = file.size.saturating_sub(1) / file.block_size;
-        append(&fs.0.volume.block_path(&file.id, last), &trailer, false)
-    }
-}
-
-/// The system reports a failed write to one sync only, so an `earlier` failure is passed on.
-fn sync_after(
-    earlier: Option<JoinHandle<Result<()>>>,
-    fs: FileSystem,
-    paths: Vec<PathBuf>,
-) -> JoinHandle<Result<()>> {
-    tokio::spawn(async move {
-        if let Some(earlier) = earlier {
-            joined(earlier).await?;
+        if let Some(block) = self.block.take() {
+            self.pending.push_back(block.seal(self.draft.lease.clone())?);
         }
-        let _turn = fs.0.syncs.acquire().await.map_err(|e| error!(Internal, "{e}"))?;
-        blocking(move || paths.iter().try_for_each(|path| disk::sync(path))).await
-    })
-}
-
-fn append(path: &Path, bytes: &[u8], create: bool) -> Result<()> {
-    if bytes.is_empty() {
-        return Ok(());
+        Ok(())
     }
-    let file = File::options().append(true).create_new(create).open(path);
-    file.and_then(|mut file| file.write_all(bytes)).at(path)
 }
 
 impl Write for FileWriter {
@@ -252,24 +323,21 @@ impl StagedFile {
 
     /// Waits until the bytes, and their names on disk, would survive a power cut.
     pub(crate) async fn synced(&mut self) -> Result<()> {
-        match self.sync.take() {
-            Some(sync) => joined(sync).await,
-            None => Ok(()),
+        while let Some(pending) = self.pending.pop_front() {
+            pending.end().await?;
         }
+        Ok(())
     }
 
     /// The same file, written again for a directory that it cannot simply be moved to.
-    pub(crate) async fn restage(self, directory: &Location) -> Result<Self> {
-        let (location, contents) = match &self.draft.outside {
-            None => (directory.join(&self.name), Contents::Stored(self.draft.file.clone().into())),
-            Some(path) => (
-                Location::outside(&path.to_string_lossy()),
-                Contents::Outside(Version::of(&path.metadata().at(path)?)),
-            ),
-        };
-        let (id, size) = (Some(contents.id()), self.size());
-        let source = FileStatus::plain(location, id, size, 0);
+    pub(crate) async fn restage(mut self, directory: &Location) -> Result<Self> {
+        self.synced().await?;
         let fs = &self.draft.fs;
-        fs.stage(directory, &self.name, fs.read(&source)?).await
+        let (location, contents) = match self.draft.outside.clone() {
+            None => (directory.join(&self.name), Contents::Stored(self.draft.file.clone().into())),
+            Some(staged) => (staged.clone(), fs.0.outside.contents(&staged).await?),
+        };
+        let source = FileReader { fs: fs.clone(), location, contents };
+        fs.stage(directory, &self.name, source.stream(0..self.size())).await
     }
 }

@@ -183,15 +183,14 @@ impl Call {
     }
 
     pub async fn server_defaults(&self) -> Answer {
-        let (config, trash) =
-            (self.fs().config(), self.fs().snapshot().await?.trash_interval().await?);
+        let trash = self.fs().snapshot().await?.trash_interval().await?;
         reply(json!({"FsServerDefaults": {
-            "blockSize": config.block_size,
+            "blockSize": self.fs().block_size(),
             "bytesPerChecksum": 512,
             "checksumType": 2,
             "encryptDataTransfer": false,
             "fileBufferSize": 4096,
-            "replication": config.replication,
+            "replication": self.fs().replication()?,
             "trashInterval": trash,
             "writePacketSize": 65536,
         }}))

@@ -120,7 +120,7 @@ impl Call {
         if self.files.status(&self.path).await?.is_none_or(|status| status.is_directory()) {
             return boolean(false);
         }
-        let replication = self.parsed("replication")?.or(Some(self.fs().config().replication));
+        let replication = self.parsed("replication")?.or(Some(self.fs().replication()?));
         self.change(Change::Set(Attributes { replication, ..<_>::default() }))
             .await
             .and(boolean(true))

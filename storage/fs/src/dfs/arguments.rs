@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use skep_model::secrets::redact;
 use skep_model::{Result, bail, error};
 
 use super::WriteOptions;
@@ -149,7 +150,7 @@ impl Properties {
                 pair = args.split_off_first().map_or("", String::as_str);
             }
             let set = pair.split_once('=').and_then(|(key, value)| properties.set(key, value));
-            set.ok_or_else(|| error!(Syntax, "-D {pair} is not supported"))?;
+            set.ok_or_else(|| error!(Syntax, "-D {} is not supported", redact(pair)))?;
         }
         Ok(properties)
     }
@@ -174,7 +175,7 @@ impl Properties {
 }
 
 /// Reads `1024` or `10g`.
-pub(super) fn byte_count(text: &str) -> Option<u64> {
+pub fn byte_count(text: &str) -> Option<u64> {
     let unit = text.chars().last().and_then(|unit| "kmgtpe".find(unit.to_ascii_lowercase()));
     let digits = if unit.is_some() { &text[..text.len() - 1] } else { text };
     digits.parse::<u64>().ok()?.checked_mul(unit.map_or(1, |unit| 1024 << (10 * unit)))

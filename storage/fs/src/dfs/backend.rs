@@ -30,6 +30,8 @@ pub enum Change {
     /// Deletes by way of the trash, and tells where it went.
     Discard,
     Set(Attributes),
+    /// Makes the copies that a file asks for now, instead of in the background.
+    Replicate,
     Truncate(u64),
     /// Moves the bytes of these files to the end of this one.
     Concat(Vec<Location>),

@@ -110,6 +110,7 @@ impl Run<'_> {
             self.change(item, Change::Set(new)).await?;
             writeln!(self.out, "Replication {copies} set: {}", item.shown)?;
             if self.flags.has("-w") {
+                self.change(item, Change::Replicate).await?;
                 writeln!(self.out, "Waiting for {} ... done", item.shown)?;
             }
         }

@@ -8,12 +8,12 @@ use skep_metastore::{Quota, Rights};
 use skep_model::{ADMIN, Result, bail, error};
 
 use super::backend::summarize;
-use super::{Backend, Capacity, Change, Summary, Tree, WriteOptions, local};
+use super::{Backend, Capacity, Change, Summary, Tree, WriteOptions};
 use crate::snapshot::DIRECTORY_MODE;
 use crate::transaction::{already_exists, not_found};
 use crate::trash::Emptying;
 use crate::{
-    Attributes, ByteStream, FileStatus, FileSystem, Location, Need, Snapshot, Transaction,
+    Attributes, ByteStream, FileStatus, FileSystem, Location, Need, Scrub, Snapshot, Transaction,
 };
 
 /// Every call is checked against the user's rights, and every change within its own transaction.
@@ -73,6 +73,17 @@ impl Direct {
         }
     }
 
+    async fn replicate(&self, file: &Location) -> Result<()> {
+        let status = self.view(file, Need::Write).await?.status(file).await?;
+        if file.is_outside() || status.is_none_or(|status| status.is_directory()) {
+            bail!(Invalid, "{file} is not a file of the warehouse");
+        }
+        if !self.fs.fsck(file.path(), Scrub::REPAIR).await?.health.is_healthy() {
+            bail!(Io, "not all copies of {file} could be made: skep fsck says why");
+        }
+        Ok(())
+    }
+
     async fn view(&self, location: &Location, need: Need) -> Result<Snapshot> {
         let snapshot = self.fs.snapshot().await?;
         snapshot.check(&self.rights(&snapshot).await?, location, need).await?;
@@ -102,6 +113,9 @@ impl Backend for Direct {
     }
 
     async fn change(&self, location: &Location, change: Change) -> Result<Option<Location>> {
+        if matches!(change, Change::Replicate) {
+            return self.replicate(location).await.map(|()| None);
+        }
         let mut transaction = self.fs.begin(&self.user).await?;
         let rights = self.rights(transaction.view()).await?;
         let made = Edit { transaction: &mut transaction, rights, location }.apply(change).await?;
@@ -126,7 +140,8 @@ impl Backend for Direct {
             bail!(Unsupported, "the capacity of {location} is not known");
         }
         let used = self.fs.snapshot().await?.usage("/").await?.space;
-        Ok(Capacity { used, ..local::capacity(self.fs.metastore().folder())? })
+        let (size, available) = self.fs.0.volumes.space()?;
+        Ok(Capacity { size, used, available })
     }
 
     async fn summary(&self, location: &Location) -> Result<Summary> {
@@ -172,6 +187,7 @@ impl Edit<'_> {
                 return self.transaction.discard(location, user).await;
             }
             Change::Set(attributes) => self.set(attributes).await?,
+            Change::Replicate => bail!(Internal, "copies are made outside a transaction"),
             Change::Truncate(size) => {
                 self.need(location, Need::Write).await?;
                 self.transaction.truncate(location, size).await?;

@@ -36,7 +36,7 @@ fn path(location: &Location) -> &Path {
     Path::new(location.path())
 }
 
-pub(super) fn capacity(path: &Path) -> Result<Capacity> {
+fn capacity(path: &Path) -> Result<Capacity> {
     let disk = rustix::fs::statvfs(path).map_err(std::io::Error::from).at(path)?;
     let blocks = [disk.f_blocks, disk.f_blocks - disk.f_bfree, disk.f_bavail];
     let [size, used, available] = blocks.map(|blocks| blocks * disk.f_frsize);

@@ -11,6 +11,7 @@ mod checksum;
 mod commands;
 mod copy;
 mod direct;
+mod distcp;
 mod items;
 mod local;
 mod ls;
@@ -26,10 +27,12 @@ use std::path::Path;
 
 use skep_model::{Error, ErrorKind, Result};
 
+pub use self::arguments::byte_count;
 use self::arguments::{COMMANDS, Command, DEPRECATED, Flags, Properties};
 pub use self::backend::{Backend, Capacity, Change, Existing, Summary, WriteOptions};
 pub use self::checksum::{Checksum, checksum};
 pub use self::direct::Direct;
+pub use self::distcp::{Copied, distcp};
 use self::items::{Files, Item, missing};
 pub use self::local::LocalFiles;
 use crate::ByteStream;

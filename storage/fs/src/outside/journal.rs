@@ -10,14 +10,19 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use skep_metastore::{Metastore, Transaction};
 use skep_model::{Error, Result, error};
 
-use super::{Outside, Plan, View};
+use super::remote::{RemoteStep, take_all};
+use super::{Outside, Plan, View, local};
+use crate::Location;
 use crate::disk::{self, AtPath, blocking, if_found};
 use crate::location::copy_name;
+use crate::stores::{Stores, wait};
+use crate::volume::Volumes;
 
 /// The namespace of the metastore's records of committed journals.
 const COMMITTED: &str = "skep.journal";
@@ -95,24 +100,48 @@ impl Step {
     }
 }
 
-fn changed_folders(steps: &[Step]) -> BTreeSet<&Path> {
-    steps.iter().flat_map(Step::paths).filter_map(Path::parent).collect()
+#[derive(Serialize, Deserialize)]
+struct Steps {
+    local: Vec<Step>,
+    remote: Vec<RemoteStep>,
 }
 
-fn finish(journal: &Path, steps: &[Step]) -> Result<()> {
-    steps.iter().try_for_each(Step::take)?;
-    changed_folders(steps).into_iter().filter(|folder| folder.is_dir()).try_for_each(disk::sync)?;
-    disk::remove(journal)
+impl Steps {
+    fn of(plan: Plan) -> Self {
+        Self { remote: plan.remote.steps(), local: plan.steps }
+    }
+
+    fn locations(&self) -> impl Iterator<Item = Location> {
+        let remote = self.remote.iter().flat_map(RemoteStep::locations).cloned();
+        self.local.iter().flat_map(Step::paths).map(local).chain(remote)
+    }
+
+    fn changed_folders(&self) -> BTreeSet<Location> {
+        self.locations().filter_map(|location| location.parent()).collect()
+    }
+
+    fn finish(self, journal: &Path, stores: &Stores) -> Result<(), Box<Unfinished>> {
+        let finish = || {
+            self.local.iter().try_for_each(Step::take)?;
+            for folder in self.changed_folders().iter().filter(|folder| folder.is_local()) {
+                let folder = Path::new(folder.path());
+                folder.is_dir().then(|| disk::sync(folder)).transpose()?;
+            }
+            wait(take_all(stores, &self.remote))?;
+            disk::remove(journal)
+        };
+        finish().map_err(|cause| Box::new(Unfinished::new(journal, self, cause)))
+    }
 }
 
 /// A committed journal that cannot be finished for now. It holds up only the paths it names.
 pub(crate) struct Unfinished {
-    steps: Vec<Step>,
+    steps: Steps,
     error: Error,
 }
 
 impl Unfinished {
-    fn new(journal: &Path, steps: Vec<Step>, cause: Error) -> Self {
+    fn new(journal: &Path, steps: Steps, cause: Error) -> Self {
         let error = cause.context("a committed write could not be finished").with_hint(format!(
             "remove the cause and it finishes by itself; its steps are in {}",
             journal.display()
@@ -120,9 +149,8 @@ impl Unfinished {
         Self { steps, error }
     }
 
-    pub(super) fn check_spares(&self, path: &Path) -> Result<()> {
-        let overlaps = |other: &Path| other.starts_with(path) || path.starts_with(other);
-        match self.steps.iter().flat_map(Step::paths).any(overlaps) {
+    pub(super) fn check_spares(&self, real: &Location) -> Result<()> {
+        match self.steps.locations().any(|other| other.contains(real) || real.contains(&other)) {
             true => Err(self.error.clone()),
             false => Ok(()),
         }
@@ -130,8 +158,8 @@ impl Unfinished {
 }
 
 impl Outside {
-    pub async fn open(metastore: Metastore) -> Result<Self> {
-        let outside = Self { metastore };
+    pub async fn open(metastore: Metastore, volumes: Arc<Volumes>) -> Result<Self> {
+        let outside = Self { metastore, volumes };
         let folder = outside.journal_folder();
         if !folder.exists() {
             fs::create_dir_all(&folder).at(&folder)?;
@@ -154,8 +182,7 @@ impl Outside {
         let mut unfinished = Vec::new();
         if !disk::entries(&self.journal_folder())?.is_empty() {
             drop(lock);
-            lock = self.lock(File::lock).await?;
-            unfinished = self.recover().await?;
+            (unfinished, lock) = self.recover().await?;
         }
         let view = View { outside: self.clone(), unfinished };
         blocking(move || {
@@ -167,25 +194,23 @@ impl Outside {
 
     /// Finishes what crashes have left, and tells what could not be finished.
     pub async fn finish_journals(&self) -> Result<Vec<Unfinished>> {
-        let _lock = self.lock(File::lock).await?;
-        self.recover().await
+        Ok(self.recover().await?.0)
     }
 
     pub async fn commit(&self, transaction: Transaction, plan: Plan) -> Result<()> {
-        if plan.steps.is_empty() {
+        let steps = Steps::of(plan);
+        if steps.locations().next().is_none() {
             return transaction.commit().await;
         }
         let _lock = self.lock(File::lock).await?;
-        let journal = self.write_journal(transaction, &plan).await?;
-        let steps = plan.steps;
-        blocking(move || {
-            finish(&journal, &steps).map_err(|e| Unfinished::new(&journal, steps, e).error)
-        })
-        .await
+        let journal = self.write_journal(transaction, &steps).await?;
+        let stores = self.stores().clone();
+        blocking(move || steps.finish(&journal, &stores).map_err(|unfinished| unfinished.error))
+            .await
     }
 
     /// The part of a commit that decides it.
-    async fn write_journal(&self, transaction: Transaction, plan: &Plan) -> Result<PathBuf> {
+    async fn write_journal(&self, transaction: Transaction, steps: &Steps) -> Result<PathBuf> {
         let folder = self.journal_folder();
         for (name, ()) in transaction.records(COMMITTED).await? {
             if !folder.join(&name).exists() {
@@ -194,10 +219,11 @@ impl Outside {
         }
         let name = uuid::Uuid::new_v4().simple().to_string();
         transaction.put_record(COMMITTED, &name, &()).await?;
-        for changed in changed_folders(&plan.steps) {
-            transaction.note_outside_change(&changed.to_string_lossy()).await?;
+        for changed in steps.changed_folders() {
+            let key = if changed.is_local() { changed.path().into() } else { changed.to_string() };
+            transaction.note_outside_change(&key).await?;
         }
-        let text = serde_json::to_vec(&plan.steps).map_err(|e| error!(Invalid, "{e}"))?;
+        let text = serde_json::to_vec(steps).map_err(|e| error!(Invalid, "{e}"))?;
         let journal = folder.join(name);
         let path = journal.clone();
         blocking(move || disk::write_synced(&path, &text).and_then(|()| disk::sync(&folder)))
@@ -206,22 +232,23 @@ impl Outside {
         Ok(journal)
     }
 
-    /// Needs the exclusive lock. Journals that are left never overlap, so their order is free.
-    async fn recover(&self) -> Result<Vec<Unfinished>> {
-        let mut unfinished = Vec::new();
+    /// Takes the exclusive lock. Journals that are left never overlap, so their order is free.
+    async fn recover(&self) -> Result<(Vec<Unfinished>, File)> {
+        let (lock, mut committed) = (self.lock(File::lock).await?, Vec::new());
         for (name, journal) in disk::entries(&self.journal_folder())? {
-            if self.metastore.snapshot().await?.record::<()>(COMMITTED, &name).await?.is_none() {
-                disk::remove(&journal)?;
-                continue;
-            }
-            let steps: Vec<Step> = serde_json::from_slice(&fs::read(&journal).at(&journal)?)
-                .map_err(|e| error!(Corrupt, "{}: {e}", journal.display()))?;
-            // Not on another thread: a caller that is cancelled gives up the lock.
-            if let Err(cause) = finish(&journal, &steps) {
-                unfinished.push(Unfinished::new(&journal, steps, cause));
+            match self.metastore.snapshot().await?.record::<()>(COMMITTED, &name).await? {
+                Some(()) => committed.extend(disk::read_json(&journal)?.map(|it| (journal, it))),
+                None => disk::remove(&journal)?,
             }
         }
-        Ok(unfinished)
+        // The lock goes with the work, which outlives a caller that is cancelled.
+        let stores = self.stores().clone();
+        let finish =
+            move |(journal, steps): (PathBuf, Steps)| steps.finish(&journal, &stores).err();
+        blocking(move || {
+            Ok((committed.into_iter().filter_map(finish).map(|it| *it).collect(), lock))
+        })
+        .await
     }
 
     fn journal_folder(&self) -> PathBuf {
@@ -240,11 +267,10 @@ impl Outside {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Location;
     use crate::tests::{Warehouse, insert, stage};
 
     /// Commits the journal of an overwrite, and stops as a crash would before its first step.
-    async fn interrupted_overwrite(warehouse: &Warehouse, table: &Location) -> (PathBuf, Plan) {
+    async fn interrupted_overwrite(warehouse: &Warehouse, table: &Location) -> (PathBuf, Steps) {
         let fs = &warehouse.fs;
         insert(fs, table, "a", "old").await;
         insert(fs, &table.join("p"), "a", "old").await;
@@ -258,7 +284,7 @@ mod tests {
             plan.mkdir(view, &table.join("p"))?;
             plan.add(view, &from, &table.join("p/a")).map(|()| plan)
         });
-        let plan = plan.await.unwrap();
+        let plan = Steps::of(plan.await.unwrap());
         let transaction = fs.metastore().begin().await.unwrap();
         (fs.0.outside.write_journal(transaction, &plan).await.unwrap(), plan)
     }
@@ -269,8 +295,8 @@ mod tests {
         for taken in 0..=5 {
             let table = warehouse.outside(&format!("t{taken}"));
             let (journal, plan) = interrupted_overwrite(&warehouse, &table).await;
-            assert_eq!(plan.steps.len(), 5);
-            plan.steps[..taken].iter().try_for_each(Step::take).unwrap();
+            assert_eq!(plan.local.len(), 5);
+            plan.local[..taken].iter().try_for_each(Step::take).unwrap();
             match taken % 3 {
                 0 => drop(warehouse.other_process().await),
                 1 => warehouse.fs.collect().await.unwrap(),
@@ -297,7 +323,7 @@ mod tests {
         let warehouse = Warehouse::new().await;
         let [table, other] = ["t", "u"].map(|name| warehouse.outside(name));
         let (_, plan) = interrupted_overwrite(&warehouse, &table).await;
-        plan.steps[..3].iter().try_for_each(Step::take).unwrap();
+        plan.local[..3].iter().try_for_each(Step::take).unwrap();
         fs::write(table.join("p").path(), "in the way").unwrap();
 
         let fs = warehouse.other_process().await;

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use skep_model::{Result, bail, error};
 
 use super::journal::{Identity, Step};
+use super::remote::RemotePlan;
 use super::{STAGING_PREFIX, View, device, nearest_existing};
 use crate::disk::{self, AtPath};
 use crate::transaction::{already_exists, not_found};
@@ -21,6 +22,7 @@ const MAX_PATH_BYTES: usize = 4000;
 #[derive(Default)]
 pub(crate) struct Plan {
     pub(super) steps: Vec<Step>,
+    pub(super) remote: RemotePlan,
     /// What the steps so far put in place.
     added: BTreeMap<PathBuf, Identity>,
     /// What they take away, with all beneath it.
@@ -31,6 +33,9 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub fn mkdir(&mut self, view: &View, directory: &Location) -> Result<()> {
+        if view.is_remote(directory, false)? {
+            return self.remote.mkdir(view.outside.stores(), directory);
+        }
         let real = view.resolve(directory)?;
         let mut missing = Vec::new();
         for path in real.ancestors() {
@@ -51,11 +56,18 @@ impl Plan {
     }
 
     /// The names that a directory will have.
-    pub fn names(&self, view: &View, directory: &Location) -> Result<HashSet<String>> {
+    pub fn names(&mut self, view: &View, directory: &Location) -> Result<HashSet<String>> {
+        if view.is_remote(directory, false)? {
+            return self.remote.names(view.outside.stores(), directory);
+        }
         Ok(self.children(&view.resolve(directory)?)?.into_keys().collect())
     }
 
-    pub fn add(&mut self, view: &View, staged: &Path, to: &Location) -> Result<()> {
+    pub fn add(&mut self, view: &View, staged: &Location, to: &Location) -> Result<()> {
+        if view.is_remote(to, false)? {
+            return self.remote.add(view.outside.stores(), staged, to);
+        }
+        let staged = Path::new(staged.path());
         let stays = !staged.ancestors().any(|folder| self.renamed.contains(folder));
         let identity = Identity::of(staged)?.filter(|_| stays).ok_or_else(|| {
             error!(Conflict, "the directory of {to} was moved or removed meanwhile")
@@ -64,6 +76,9 @@ impl Plan {
     }
 
     pub fn rename(&mut self, view: &View, from: &Location, to: &Location) -> Result<()> {
+        if view.is_remote(from, true)? && view.is_remote(to, true)? {
+            return self.remote.rename(view.outside.stores(), from, to);
+        }
         let real = view.outside.resolve_entry(from)?;
         view.check_settled(&real)?;
         let identity = self.identity(&real)?.ok_or_else(|| not_found(from))?;
@@ -86,6 +101,9 @@ impl Plan {
     }
 
     pub fn clear(&mut self, view: &View, directory: &Location) -> Result<()> {
+        if view.is_remote(directory, true)? {
+            return self.remote.clear(view.outside.stores(), directory);
+        }
         let real = view.resolve(directory)?;
         view.outside.guard_tree(&real, directory)?;
         for (name, path) in self.children(&real)? {
@@ -97,6 +115,9 @@ impl Plan {
     }
 
     pub fn delete(&mut self, view: &View, location: &Location) -> Result<bool> {
+        if view.is_remote(location, true)? {
+            return self.remote.delete(view.outside.stores(), location);
+        }
         let real = view.outside.resolve_entry(location)?;
         view.check_settled(&real)?;
         self.remove(&real)

@@ -7,7 +7,7 @@ use skep_model::{Error, ErrorKind};
 use super::*;
 use crate::object_location;
 
-fn noise(len: usize) -> Vec<u8> {
+pub(super) fn noise(len: usize) -> Vec<u8> {
     (0..len as u32).map(|n| (n.wrapping_mul(2_654_435_761) >> 23) as u8).collect()
 }
 

@@ -2,6 +2,8 @@ mod blocks;
 mod commits;
 mod model;
 mod outside;
+mod recovery;
+mod volumes;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -47,11 +49,7 @@ impl Warehouse {
     }
 
     pub fn blocks(&self) -> Vec<PathBuf> {
-        let shards = disk::entries(&self.data().join("volume")).unwrap();
-        let blocks = shards.iter().flat_map(|(_, shard)| disk::entries(shard).unwrap());
-        let mut blocks: Vec<_> = blocks.map(|(_, path)| path).collect();
-        blocks.sort();
-        blocks
+        blocks_in(&self.data().join("volume"))
     }
 
     /// The name and text of each data file.
@@ -64,6 +62,14 @@ impl Warehouse {
         }
         found
     }
+}
+
+fn blocks_in(volume: &Path) -> Vec<PathBuf> {
+    let blocks =
+        crate::block::shards().flat_map(|shard| disk::entries(&volume.join(shard)).unwrap());
+    let mut blocks: Vec<_> = blocks.map(|(_, path)| path).collect();
+    blocks.sort();
+    blocks
 }
 
 async fn open(folder: &Path) -> Result<FileSystem> {
