@@ -25,6 +25,7 @@ mod serve;
 mod sessions;
 mod slt;
 mod sql_command;
+mod sqoop;
 mod support;
 mod volumes;
 mod writers;

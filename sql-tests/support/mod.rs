@@ -5,6 +5,7 @@ mod embedded;
 mod hs2;
 mod java;
 mod pg;
+mod rdbms;
 mod server;
 mod stores;
 
@@ -17,6 +18,7 @@ pub use embedded::{Embedded, numbers, serve};
 pub use hs2::{Hs2, settings};
 pub use java::HiveClients;
 pub use pg::Pg;
+pub use rdbms::{Rdbms, Vendor};
 pub use server::{PASSWORD, Server, signal};
 pub use stores::{ACCESS_KEY, Hdfs, S3, SECRET_KEY};
 

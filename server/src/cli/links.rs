@@ -10,11 +10,12 @@ use skep_model::{Result, bail};
 use crate::data_folder::about;
 
 /// An old tool, and the first arguments by which it is called, each with the command that does
-/// that job. `hive` takes none.
+/// that job. `hive` and `sqoop` take none.
 const TOOLS: &[(&str, &[(&str, &str)])] = &[
     ("hive", &[("", "sql")]),
     ("hdfs", &[("dfs", "dfs"), ("dfsadmin", "dfs"), ("fsck", "fsck")]),
     ("hadoop", &[("fs", "dfs"), ("dfs", "dfs"), ("distcp", "distcp"), ("fsck", "fsck")]),
+    ("sqoop", &[("", "sqoop")]),
 ];
 
 /// Long options that Hive also takes after one dash.

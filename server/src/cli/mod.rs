@@ -11,6 +11,7 @@ mod runner;
 mod serve;
 mod shell;
 mod sql;
+mod sqoop;
 mod target;
 mod upkeep;
 
@@ -33,9 +34,11 @@ enum Command {
     Distcp(distcp::Args),
     #[command(flatten)]
     Upkeep(upkeep::Command),
+    /// Copy rows from and to a relational database, as `sqoop` does
+    Sqoop(sqoop::Args),
     /// Run an example script on sample data, in the database skep_example
     Example(target::TargetArgs),
-    /// Make `hive`, `hdfs` and `hadoop` links to this binary
+    /// Make `hive`, `hdfs`, `hadoop` and `sqoop` links to this binary
     Links(links::Args),
 }
 
@@ -47,6 +50,7 @@ impl Command {
             Self::Dfs(args) => dfs::run(args).await,
             Self::Distcp(args) => distcp::run(args).await,
             Self::Upkeep(command) => upkeep::run(command).await,
+            Self::Sqoop(args) => sqoop::run(args).await,
             Self::Example(target) => example::run(target).await,
             Self::Links(args) => links::run(&args),
         }
@@ -66,6 +70,11 @@ pub fn main() -> ExitCode {
         eprintln!("skep: {error}");
         ExitCode::FAILURE
     })
+}
+
+/// The connectors that are built in.
+fn extensions() -> Vec<skep_engine::Extension> {
+    vec![skep_rdbms::extension()]
 }
 
 /// Reads the `KEY=VALUE` of a flag.

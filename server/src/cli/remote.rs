@@ -9,10 +9,9 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use reqwest::{Body, Method, RequestBuilder, Response};
 use skep_engine::CallerFiles;
-use skep_model::{Properties, Result, bail, error};
+use skep_model::{Properties, Result, bail};
 use tokio::fs::File;
-use tokio_util::codec::{FramedRead, LinesCodec};
-use tokio_util::io::{ReaderStream, StreamReader};
+use tokio_util::io::ReaderStream;
 
 use super::target::Remote;
 use crate::data_folder::about;
@@ -61,15 +60,12 @@ impl RemoteSession {
 
     pub async fn execute<'a>(&'a self, sql: &'a str) -> Result<BoxStream<'a, Result<Event>>> {
         let response = Remote::send(self.post_text("/statements", sql)).await?;
-        let lines = FramedRead::new(StreamReader::new(bytes_of(response)), LinesCodec::new());
-        let lines = lines.map_err(|_| error!(Io, "the connection to the server was lost"));
-        Ok(lines.try_filter_map(move |line| self.take_event(sql, line)).boxed())
+        let events = Remote::lines(response);
+        Ok(events.try_filter_map(move |event| self.take_event(sql, event)).boxed())
     }
 
     /// Answers a request for files, and passes any other event on.
-    async fn take_event(&self, sql: &str, line: String) -> Result<Option<Event>> {
-        let event = serde_json::from_str(&line)
-            .map_err(|cause| error!(Io, "the server's answer is not understood: {cause}"))?;
+    async fn take_event(&self, sql: &str, event: Event) -> Result<Option<Event>> {
         let outcome = match &event {
             // Variables and escapes hide a path; without them, it must be one that the user wrote.
             Event::Upload { path } | Event::Download { path, .. }

@@ -98,7 +98,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     rlimit::increase_nofile_limit(u64::MAX)?;
     let data = config.engine.data.display().to_string();
     crate::memory::release_above(config.engine.memory);
-    let server = Server::start(config, Vec::new()).await?;
+    let server = Server::start(config, super::extensions()).await?;
     let Addresses { hs2, pg, http } = server.addresses;
     tracing::info!(%data, %hs2, %pg, %http, "ready");
     tokio::select! {

@@ -4,10 +4,13 @@ use std::env;
 use std::io::{IsTerminal, stdin};
 use std::path::PathBuf;
 
+use futures::{Stream, StreamExt, TryStreamExt};
 use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use skep_engine::Engine;
 use skep_model::{ADMIN, Error, ErrorKind, Result, bail, error};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
 use url::Url;
 
 use crate::admin_password;
@@ -75,7 +78,7 @@ impl TargetArgs {
                 certificate.map(|text| vec![hex::decode(text).unwrap_or_default().into()]);
             return Remote::log_in(&url, trusted, user, Some(data)).await.map(Target::Remote);
         }
-        let engine = Engine::open(skep_engine::Config::new(data), Vec::new()).await?;
+        let engine = Engine::open(skep_engine::Config::new(data), super::extensions()).await?;
         Ok(Target::Local { engine, user })
     }
 }
@@ -128,7 +131,12 @@ impl Remote {
 
     /// A request for a path under `/api/v1/`, with the login.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let url = format!("{}/api/v1/{path}", self.url.as_str().trim_end_matches('/'));
+        self.request_at(method, &format!("/api/v1/{path}"))
+    }
+
+    /// A request for any path of the HTTP port, with the login.
+    pub fn request_at(&self, method: Method, path: &str) -> RequestBuilder {
+        let url = format!("{}{path}", self.url.as_str().trim_end_matches('/'));
         self.http.request(method, url).basic_auth(&self.user, Some(&self.password))
     }
 
@@ -140,6 +148,18 @@ impl Remote {
             return Ok(response);
         }
         Err(response.json().await.unwrap_or_else(|_| error!(Io, "{url} answered {status}")))
+    }
+
+    /// An answer that has a JSON value on each line.
+    pub fn lines<T: serde::de::DeserializeOwned>(
+        response: Response,
+    ) -> impl Stream<Item = Result<T>> {
+        let bytes = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other));
+        FramedRead::new(bytes, LinesCodec::new()).map(|line| {
+            let line = line.map_err(|_| error!(Io, "the connection to the server was lost"))?;
+            serde_json::from_str(&line)
+                .map_err(|cause| error!(Io, "the server's answer is not understood: {cause}"))
+        })
     }
 
     /// Sends a request whose answer is JSON.
