@@ -4,8 +4,8 @@ use std::process::Command;
 use std::{env, fs};
 
 use crate::support::{
-    HiveClients, PASSWORD, Server, shared_folder, skip, stderr_of_failure, stdout_of, tests_folder,
-    virtualenv,
+    HiveClients, PASSWORD, Rdbms, Server, Vendor, shared_folder, skip, stderr_of_failure,
+    stdout_of, tests_folder, virtualenv,
 };
 
 /// How many cases of Hive's query tests to run, and how many of them must pass.
@@ -47,12 +47,13 @@ fn pytest(file: &str) {
 
 fn pytest_with(python: &mut Command, file: &str) {
     let server = server_with_pets();
-    stdout_of(
+    let report = stdout_of(
         python
             .args(["-B", "-m", "pytest", "-qrs", "--tb=short", "-p", "no:cacheprovider", file])
             .current_dir(tests_folder().join("clients"))
             .env("SKEP_DATA", server.data()),
     );
+    report.lines().filter_map(|line| line.strip_prefix("SKIPPED ")).for_each(|why| skip(file, why));
 }
 
 #[test]
@@ -78,6 +79,18 @@ fn psycopg() {
 #[test]
 fn postgresql_session() {
     pytest("test_pg_session.py");
+}
+
+#[test]
+fn postgresql_twins() {
+    let file = "test_pg_twins.py";
+    let Some(mut python) = python(file) else { return };
+    let Some(twin) = Rdbms::start(Vendor::Postgres, file) else { return };
+    let (port, user, password, database) =
+        (twin.port, Rdbms::USER, Rdbms::PASSWORD, Rdbms::DATABASE);
+    let login =
+        format!("host=127.0.0.1 port={port} user={user} password='{password}' dbname={database}");
+    pytest_with(python.env("POSTGRES_URL", login), file);
 }
 
 #[test]

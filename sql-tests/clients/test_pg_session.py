@@ -291,6 +291,7 @@ def test_a_users_own_names_are_not_taken_for_the_catalogs(db: Connection) -> Non
         ("SELECT " + "(" * 5000 + "1" + ")" * 5000 + " FROM pg_am", "nests too deeply"),
         ("SELECT 1" + " + 1" * 100_000 + " FROM pg_am", "too many operators"),
         ("SELECT " + "CAST(" * 45 + "1 FROM pg_am", "nests too deeply|Expected"),
+        ("SELECT 1 FROM pg_am" + ", pg_am" * 500, "at most 64 tables"),
         ("SELECT 1 FROM pg_am" + " UNION SELECT 1" * 50_000, "too many"),
     ],
     ids=lambda text: text[:30],

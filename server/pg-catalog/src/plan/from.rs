@@ -21,6 +21,9 @@ use crate::run::{Eval, Row, Run};
 use crate::types::{INT8, OID, RECORD, REGCLASS};
 use crate::value::Value;
 
+/// Choosing their order takes time that grows with the cube of their number.
+const MAX_SOURCES: usize = 64;
+
 impl Binder {
     /// Adds the sources' columns to the innermost scope.
     pub(super) fn rows_of(
@@ -238,6 +241,10 @@ impl Binder {
         alias: Option<&TableAlias>,
         mut columns: Vec<(String, Typed)>,
     ) -> Result<()> {
+        self.scope().sources += 1;
+        if self.scope().sources > MAX_SOURCES {
+            bail!(Limit, "A catalog query can join at most {MAX_SOURCES} tables in one FROM");
+        }
         alias.map(|alias| rename(&mut columns, alias)).transpose()?;
         let table = alias.map_or(name.into(), |alias| name_of(&alias.name));
         let column = |(name, value)| Column {

@@ -103,6 +103,8 @@ struct Column {
 #[derive(Default)]
 struct Scope {
     columns: Vec<Column>,
+    /// How many tables they are of.
+    sources: usize,
     /// Present from the select list on.
     outputs: Option<select::Outputs>,
 }
