@@ -8,7 +8,9 @@ use std::process::Command;
 use regex::Regex;
 use tempfile::TempDir;
 
-use crate::support::{PASSWORD, Server, http_client, shared_folder, skep, stdout_of, tests_folder};
+use crate::support::{
+    Hdfs, PASSWORD, Server, http_client, shared_folder, skep, stdout_of, tests_folder,
+};
 
 const SCRIPT: &str = include_str!("hadoop/script.txt");
 
@@ -128,6 +130,14 @@ impl Script {
 
 fn trusting_server() -> Server {
     Server::start_with(|command| _ = command.arg("--auth=trust"))
+}
+
+#[test]
+fn the_script_holds_a_real_hdfss_answers() {
+    let test = "fs_shell on a real HDFS";
+    let Some(shared) = shared_folder(test) else { return };
+    let (script, hdfs) = (Script::new(SCRIPT), Hdfs::start(test).unwrap());
+    script.check(script.run_on_fs_shell(&shared, &hdfs.url), &hdfs.url, true);
 }
 
 #[test]

@@ -130,6 +130,9 @@ def test_a_delegation_token_stands_for_its_user_until_it_ends() -> None:
         assert files.status("/user/ann/mine")["owner"] == "ann"
         with pytest.raises(hdfs.HdfsError, match="Permission denied"):
             files.makedirs("/anns")
+        log = """SELECT action, allowed FROM sys.audit_log
+            WHERE user_name = 'ann' AND action <> 'LOGIN' ORDER BY action DESC"""
+        assert sql.execute(log).fetchall() == [("WRITE FILE", True), ("CHANGE FILE", False)]
         assert requests.get(f"{root}GETDELEGATIONTOKEN&delegation={token}").status_code == 403
         assert requests.get(f"{URL}/api/v1/user?delegation={token}").status_code == 401
         assert (

@@ -169,7 +169,7 @@ impl Hdfs {
 
     fn try_start(reference: &Path) -> Option<Self> {
         let ([port], folder) = (free_ports(), TempDir::with_prefix("skep-hdfs-").unwrap());
-        let environment = vec![("HADOOP_USER_NAME", "hadoop".to_owned())];
+        let environment = vec![("HADOOP_USER_NAME", "admin".to_owned())];
         let mut command = Command::new(reference);
         command.args(["webhdfs", &port.to_string()]).envs(environment.clone());
         let mut daemon = Daemon::start(&mut command, "TERM", folder);

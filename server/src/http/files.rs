@@ -11,14 +11,15 @@ use axum::{Json, Router};
 use futures::channel::mpsc;
 use futures::{SinkExt, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
+use skep_engine::{AuditEvent, Engine};
 use skep_fs::dfs::{Backend, Capacity, Change, Direct, Summary, Tree, WriteOptions};
-use skep_fs::{ByteStream, FileStatus, FileSystem, Location, Need};
+use skep_fs::{ByteStream, FileStatus, Location, Need};
 use skep_model::{Result, bail, error};
 
 use super::{ApiError, ApiResult};
 use crate::auth::User;
 
-pub fn routes(fs: FileSystem) -> Router {
+pub fn routes(engine: Engine) -> Router {
     Router::new()
         .route("/files/locate", get(async |Named(_, path)| Json(path)))
         .route("/files/status", get(status))
@@ -28,7 +29,17 @@ pub fn routes(fs: FileSystem) -> Router {
         .route("/files/check", get(check))
         .route("/files/content", get(read).put(write))
         .route("/files/change", post(change))
-        .with_state(fs)
+        .with_state(engine)
+}
+
+/// The file system as a request's user may use it.
+pub fn files_of(engine: &Engine, user: &User) -> Direct {
+    let files = Direct::new(engine.file_system().clone(), &user.name);
+    let (engine, name, client) = (engine.clone(), user.name.clone(), Some(user.client));
+    files.audited(move |action, object, allowed| {
+        let (user, action) = (name.clone(), action.into());
+        engine.audit(AuditEvent { user, client, action, object, allowed });
+    })
 }
 
 /// The file system as a request's user may use it, and the request's `path`.
@@ -37,10 +48,10 @@ struct Named(Direct, Location);
 /// The same, for a path that is not one of the server's own.
 struct Call(Direct, Location);
 
-impl FromRequestParts<FileSystem> for Named {
+impl FromRequestParts<Engine> for Named {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, fs: &FileSystem) -> ApiResult<Self> {
+    async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> ApiResult<Self> {
         #[derive(Deserialize)]
         struct Arguments {
             path: String,
@@ -49,15 +60,15 @@ impl FromRequestParts<FileSystem> for Named {
             Query::try_from_uri(&parts.uri).map_err(|cause| error!(Invalid, "{cause}"))?;
         let user = parts.extensions.get::<User>();
         let user = user.ok_or_else(|| error!(Authentication, "The request has no user"))?;
-        Ok(Self(Direct::new(fs.clone(), &user.name), fs.locate(&path, &user.name)?))
+        Ok(Self(files_of(engine, user), engine.file_system().locate(&path, &user.name)?))
     }
 }
 
-impl FromRequestParts<FileSystem> for Call {
+impl FromRequestParts<Engine> for Call {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, fs: &FileSystem) -> ApiResult<Self> {
-        let Named(files, path) = Named::from_request_parts(parts, fs).await?;
+    async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> ApiResult<Self> {
+        let Named(files, path) = Named::from_request_parts(parts, engine).await?;
         refuse_local(&path)?;
         Ok(Self(files, path))
     }

@@ -27,7 +27,7 @@ pub use sql::{Opened, Text};
 pub async fn serve(listener: Listener, service: Arc<Service>) {
     let sessions = Arc::new(Sessions::default());
     let api = sql::routes(service.clone(), sessions.clone())
-        .merge(files::routes(service.engine.file_system().clone()))
+        .merge(files::routes(service.engine.clone()))
         .route("/user", get(async |Extension(user): Extension<User>| Json(user.name)))
         .layer(DefaultBodyLimit::max(MAX_MESSAGE));
     let hive = HiveServer::new(service.clone());

@@ -136,13 +136,22 @@ impl Transaction {
         Ok(spans)
     }
 
-    async fn replace_spans(&self, old: Entry, spans: Spans, modified: Option<i64>) -> Result<()> {
+    async fn replace_spans(
+        &self,
+        old: Entry,
+        mut spans: Spans,
+        modified: Option<i64>,
+    ) -> Result<()> {
         let mut entry = Entry { modified: modified.unwrap_or(old.modified), ..old.clone() };
         if let Some(file) = &mut entry.file {
-            self.change_holders([&file.spans], -1).await?;
+            let mut before: Spans = file.spans.parse()?;
             (file.spans, file.size) = (spans.to_string(), spans.size());
-            self.change_holders([&file.spans], 1).await?;
-            self.set_replication(&spans, file.replication).await?;
+            // An append must not touch every segment that the file had.
+            let same = before.0.iter().zip(&spans.0).take_while(|(old, new)| old == new).count();
+            let [gone, come] = [&mut before, &mut spans].map(|it| Spans(it.0.split_off(same)));
+            self.change_holders([gone.to_string()], -1).await?;
+            self.change_holders([come.to_string()], 1).await?;
+            self.set_replication(&come, file.replication).await?;
         }
         self.update_entry(&old, &entry).await
     }

@@ -17,6 +17,7 @@ use url::form_urlencoded;
 
 use super::{Answer, Exception, PREFIX, reply};
 use crate::auth::User;
+use crate::http::files::files_of;
 use crate::net::Peer;
 use crate::server::Service;
 
@@ -39,7 +40,7 @@ impl FromRequestParts<Arc<Service>> for Call {
     type Rejection = Exception;
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Answer<Self> {
-        let user = parts.extensions.get::<User>().map(|user| user.name.clone());
+        let user = parts.extensions.get::<User>();
         let user = user.ok_or_else(|| error!(Authentication, "The request has no user"))?;
         let encoded = parts.uri.path().strip_prefix(PREFIX).unwrap_or_default();
         let names = encoded.split('/').map(|name| percent_decode_str(name).decode_utf8().ok());
@@ -50,8 +51,8 @@ impl FromRequestParts<Arc<Service>> for Call {
         let host = parts.headers.get(header::HOST).and_then(|host| host.to_str().ok());
         Ok(Self {
             service: service.clone(),
-            files: Direct::new(service.engine.file_system().clone(), &user),
-            user,
+            files: files_of(&service.engine, user),
+            user: user.name.clone(),
             method: parts.method.clone(),
             path,
             is_encrypted,

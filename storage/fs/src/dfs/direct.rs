@@ -1,11 +1,12 @@
 //! A file system that is open in this process, as one user may use it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::StreamExt;
 use skep_metastore::{Quota, Rights};
-use skep_model::{ADMIN, Result, bail, error};
+use skep_model::{ADMIN, ErrorKind, Result, bail, error};
 
 use super::backend::summarize;
 use super::{Backend, Capacity, Change, Summary, Tree, WriteOptions};
@@ -16,22 +17,46 @@ use crate::{
     Attributes, ByteStream, FileStatus, FileSystem, Location, Need, Scrub, Snapshot, Transaction,
 };
 
+/// Is told an action, its object, and whether it was allowed.
+type Audit = dyn Fn(&str, String, bool) + Send + Sync;
+
 /// Every call is checked against the user's rights, and every change within its own transaction.
 #[derive(Clone)]
 pub struct Direct {
     pub(super) fs: FileSystem,
     pub(super) user: String,
     rights: Option<Rights>,
+    audit: Option<Arc<Audit>>,
 }
 
 impl Direct {
     pub fn new(fs: FileSystem, user: &str) -> Self {
-        Self { fs, user: user.to_owned(), rights: None }
+        Self { fs, user: user.to_owned(), rights: None, audit: None }
     }
 
     /// For a statement, whose session may have set some of its user's roles aside.
     pub fn with_rights(fs: FileSystem, rights: Rights) -> Self {
-        Self { fs, user: rights.user().to_owned(), rights: Some(rights) }
+        Self { fs, user: rights.user().to_owned(), rights: Some(rights), audit: None }
+    }
+
+    /// Reports each read of a file, each change and each refusal.
+    pub fn audited(self, audit: impl Fn(&str, String, bool) + Send + Sync + 'static) -> Self {
+        Self { audit: Some(Arc::new(audit)), ..self }
+    }
+
+    /// What fails for another cause than a missing right has done nothing, and is not reported.
+    pub(super) fn note<T>(
+        &self,
+        action: &str,
+        object: impl ToString,
+        result: Result<T>,
+    ) -> Result<T> {
+        if let Some(audit) = &self.audit
+            && result.as_ref().err().is_none_or(|error| error.kind == ErrorKind::Permission)
+        {
+            audit(action, object.to_string(), result.is_ok());
+        }
+        result
     }
 
     /// Up to `limit` of the entries after `name` in a directory of the namespace.
@@ -63,7 +88,7 @@ impl Direct {
             let _held = &lease;
         };
         let bytes = self.fs.read_range(&status, range)?.inspect(keep_lease).boxed();
-        Ok((status, bytes))
+        self.note("READ FILE", file, Ok((status, bytes)))
     }
 
     pub(super) async fn rights(&self, snapshot: &Snapshot) -> Result<Rights> {
@@ -86,7 +111,8 @@ impl Direct {
 
     async fn view(&self, location: &Location, need: Need) -> Result<Snapshot> {
         let snapshot = self.fs.snapshot().await?;
-        snapshot.check(&self.rights(&snapshot).await?, location, need).await?;
+        let checked = snapshot.check(&self.rights(&snapshot).await?, location, need).await;
+        checked.or_else(|refusal| self.note("REACH FILE", location, Err(refusal)))?;
         Ok(snapshot)
     }
 }
@@ -118,8 +144,13 @@ impl Backend for Direct {
         }
         let mut transaction = self.fs.begin(&self.user).await?;
         let rights = self.rights(transaction.view()).await?;
-        let made = Edit { transaction: &mut transaction, rights, location }.apply(change).await?;
-        transaction.commit().await.map(|()| made)
+        let object = format!("{location} {}", serde_json::json!(change));
+        let made =
+            match (Edit { transaction: &mut transaction, rights, location }).apply(change).await {
+                Ok(made) => transaction.commit().await.map(|()| made),
+                failed => failed,
+            };
+        self.note("CHANGE FILE", object, made)
     }
 
     async fn read_range(&self, file: &Location, range: Range<u64>) -> Result<ByteStream> {
@@ -132,7 +163,7 @@ impl Backend for Direct {
         options: WriteOptions,
         bytes: ByteStream,
     ) -> Result<()> {
-        self.upload(file, options, bytes).await
+        self.note("WRITE FILE", file, self.upload(file, options, bytes).await)
     }
 
     async fn capacity(&self, location: &Location) -> Result<Capacity> {

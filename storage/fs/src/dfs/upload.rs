@@ -18,7 +18,8 @@ const LONG_SPAN: u64 = 4 << 20;
 impl Direct {
     /// Fails as the write would, short of what depends on its bytes.
     pub async fn check_write(&self, file: &Location, options: WriteOptions) -> Result<()> {
-        self.admit(&self.fs.snapshot().await?, file, options).await.map(drop)
+        let admitted = self.admit(&self.fs.snapshot().await?, file, options).await;
+        admitted.map(drop).or_else(|refusal| self.note("WRITE FILE", file, Err(refusal)))
     }
 
     pub(super) async fn upload(
