@@ -148,7 +148,7 @@ fn links_answer_to_the_old_names() {
     assert_eq!(stdout_of(&mut tool("hive", &["-S", "-e", "SELECT 1"])), "1\n");
     assert_eq!(stdout_of(&mut tool("hdfs", &["dfs", "-ls", "-C", "/"])), "/tmp\n/user\n");
     assert_eq!(stdout_of(&mut tool("hadoop", &["fs", "-ls", "-C", "/user"])), "/user/hive\n");
-    assert!(stderr_of_failure(&mut tool("hadoop", &["jar", "x.jar"])).contains("hadoop fs"));
+    assert!(stderr_of_failure(&mut tool("hadoop", &["jar", "x.jar"])).contains("only fs"));
 
     caller.write("taken/hive", "#!/bin/sh");
     let taken = caller.folder.path().join("taken");
