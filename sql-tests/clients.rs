@@ -1,11 +1,11 @@
 //! Real clients each create, load and query a table, and are refused with a wrong password.
 
+use std::fs;
 use std::process::Command;
-use std::{env, fs};
 
 use crate::support::{
-    HiveClients, PASSWORD, Rdbms, Server, Vendor, shared_folder, skip, stderr_of_failure,
-    stdout_of, tests_folder, virtualenv,
+    HiveClients, PASSWORD, Rdbms, Server, Vendor, python_with, shared_folder, skip,
+    stderr_of_failure, stdout_of, tests_folder, virtualenv,
 };
 
 /// How many cases of Hive's query tests to run, and how many of them must pass.
@@ -27,16 +27,7 @@ fn server_with_pets() -> Server {
 
 /// A Python that has the clients, as `sql-tests/run` provides.
 fn python(test: &str) -> Option<Command> {
-    let python = || Command::new(env::var_os("SKEP_PYTHON").unwrap_or("python3".into()));
-    let check = python()
-        .args(["-c", "import fsspec, hdfs, impala, psycopg, pyarrow, pyhive, pytest"])
-        .output();
-    if !check.is_ok_and(|output| output.status.success()) {
-        assert!(env::var_os("SKEP_PYTHON").is_none(), "SKEP_PYTHON lacks the clients");
-        skip(test, "Python lacks the clients: use sql-tests/run");
-        return None;
-    }
-    Some(python())
+    python_with(test, "fsspec, hdfs, impala, psycopg, pyarrow, pyhive, pytest")
 }
 
 fn pytest(file: &str) {

@@ -28,4 +28,5 @@ mod sql_command;
 mod sqoop;
 mod support;
 mod volumes;
+mod workflow;
 mod writers;

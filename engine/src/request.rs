@@ -111,6 +111,13 @@ impl Attached {
         self.rider.as_deref().filter(|_| !self.carried.load(Ordering::Relaxed))
     }
 
+    pub async fn before_outside_effect(&self) -> Result<()> {
+        match self.waiting_rider() {
+            Some(rider) => rider.before_outside_effect().await,
+            None => Ok(()),
+        }
+    }
+
     /// Shows the rider a transaction that has just begun.
     pub async fn check(&self, transaction: &Transaction) -> Result<()> {
         match self.waiting_rider() {

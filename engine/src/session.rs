@@ -466,6 +466,10 @@ impl Connection for Session {
         Session::set(self, key, value)
     }
 
+    fn setting(&self, key: &str) -> Option<String> {
+        Session::setting(self, key)
+    }
+
     async fn locate(&self, text: &str, access: PathAccess) -> Result<Location> {
         let (fs, rights) = (self.engine().file_system(), self.rights().await?);
         let location = fs.locate(text, self.user())?;

@@ -40,6 +40,9 @@ pub struct Config {
     /// On each port, of connections that have logged in.
     pub max_connections: usize,
     pub auth: AuthMode,
+    pub workflow: skep_workflow::Config,
+    /// The logins of running actions' programs.
+    pub passes: crate::Passes,
     /// Checks the passwords of users who have none of their own.
     pub ldap: Option<LdapConfig>,
     pub kerberos: Option<KerberosConfig>,
@@ -63,6 +66,8 @@ impl Config {
             allow_plaintext: false,
             max_connections: 1000,
             auth: AuthMode::default(),
+            workflow: <_>::default(),
+            passes: <_>::default(),
             ldap: None,
             kerberos: None,
             admin_password: None,

@@ -124,6 +124,18 @@ pub fn skip(test: &str, reason: &str) {
     _ = writeln!(std::io::stderr(), "skipped {test}: {reason}");
 }
 
+/// A Python that has these modules, as `sql-tests/run` provides.
+pub fn python_with(test: &str, modules: &str) -> Option<Command> {
+    let python = || Command::new(env::var_os("SKEP_PYTHON").unwrap_or("python3".into()));
+    let check = python().args(["-c", &format!("import {modules}")]).output();
+    if !check.is_ok_and(|output| output.status.success()) {
+        assert!(env::var_os("SKEP_PYTHON").is_none(), "SKEP_PYTHON lacks {modules}");
+        skip(test, &format!("Python lacks {modules}: use sql-tests/run"));
+        return None;
+    }
+    Some(python())
+}
+
 /// The material that is kept outside the repository: `$SKEP_SHARED`, or `../shared`.
 pub fn shared_folder(test: &str) -> Option<PathBuf> {
     let beside = || tests_folder().join("../../shared");

@@ -35,6 +35,9 @@ pub trait Connection: Send + Sync {
     /// Does what `SET key=value` does, with the value as it is. `hivevar:name` is a variable.
     fn set(&self, key: &str, value: &str) -> Result<()>;
 
+    /// What `SET key` shows.
+    fn setting(&self, key: &str) -> Option<String>;
+
     /// Reads a path or URI that the user wrote, and checks that they may have this access to all
     /// that lies there.
     async fn locate(&self, text: &str, access: PathAccess) -> Result<Location>;

@@ -74,6 +74,11 @@ pub struct Directory {
 /// statement, and after a `Conflict` it may be run again. Other writers wait, so do not run SQL.
 #[async_trait]
 pub trait Rider: Send + Sync {
+    /// Called before the statement has an effect that no commit covers: a storage handler's insert.
+    async fn before_outside_effect(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Called in the statement's transaction, before its changes.
     async fn check(&self, _transaction: &Transaction) -> Result<()> {
         Ok(())

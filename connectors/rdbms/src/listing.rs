@@ -1,9 +1,6 @@
 //! The small results of system tables and SHOW.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
-use skep_expr::{Options, cast_array};
+use arrow::array::RecordBatch;
 use skep_model::{Column, HiveType, Result};
 
 pub(crate) fn texts(names: &[&str]) -> Vec<Column> {
@@ -15,11 +12,5 @@ pub(crate) fn batches(
     columns: &[Column],
     rows: Vec<Vec<Option<String>>>,
 ) -> Result<Vec<RecordBatch>> {
-    let array = |(at, column): (usize, &Column)| {
-        let texts: ArrayRef =
-            Arc::new(StringViewArray::from_iter(rows.iter().map(|row| row[at].as_deref())));
-        cast_array(&texts, &HiveType::String, &column.ty, &Options::default())
-    };
-    let arrays = columns.iter().enumerate().map(array).collect::<Result<_>>()?;
-    Ok(vec![RecordBatch::try_new(Column::schema(columns), arrays)?])
+    Ok(vec![skep_expr::cast_rows(columns, &rows)?])
 }

@@ -94,7 +94,7 @@ impl Functions {
     }
 }
 
-fn unbound(class: &str) -> Error {
+pub(crate) fn unbound(class: &str) -> Error {
     let start = format!("CREATE BINDING {} (x STRING)", quote_string(class));
     error!(UnknownFunction, "Skep runs no Java, and the class {class} is not bound to a replacement")
         .with_hint(format!(

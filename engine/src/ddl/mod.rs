@@ -35,7 +35,7 @@ use crate::context::Context;
 pub(crate) use constraint::constraints;
 pub(crate) use database::{database_directories, find_database};
 pub(crate) use define::{define_table, storage_format};
-pub(crate) use function::{Body, Functions, bindings};
+pub(crate) use function::{Body, Functions, bindings, unbound};
 pub(crate) use table::{can_skip, create_table};
 
 /// When a table's definition last changed, in seconds since the Unix epoch.

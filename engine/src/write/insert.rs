@@ -167,6 +167,7 @@ async fn insert_through_handler(
     });
     let rows = Box::pin(RecordBatchStreamAdapter::new(schema, rows));
     context.note_effect();
+    context.session.attached().before_outside_effect().await?;
     handler.insert(table, rows, overwrite, context.session.connection()).await?;
     Ok(count.load(Ordering::Relaxed))
 }

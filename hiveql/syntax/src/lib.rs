@@ -43,6 +43,11 @@ pub fn parse(text: &str, quoting: Quoting) -> Result<Parsed> {
     Parser::new(text, quoting)?.statement()
 }
 
+/// As [`parse`], and gives the name and place of each function call too.
+pub fn parse_with_calls(text: &str, quoting: Quoting) -> Result<(Parsed, Vec<ast::Ident>)> {
+    Parser::new(text, quoting)?.statement_with_calls()
+}
+
 /// The text of each token, read only as far as it is asked for.
 pub fn tokens(text: &str, quoting: Quoting) -> impl Iterator<Item = &str> {
     lexer::Lexer::new(text, quoting).map(|token| token.text)

@@ -80,6 +80,7 @@ pub struct Authenticator {
     engine: Engine,
     directory: Option<Directory>,
     kerberos: Option<Kerberos>,
+    passes: crate::Passes,
     keys: Keys,
     throttle: Mutex<Throttle>,
     /// Each user's last password that was right.
@@ -101,6 +102,7 @@ impl Authenticator {
             engine,
             directory: config.ldap.clone().map(Directory::new).transpose()?,
             kerberos: config.kerberos.clone().map(Kerberos::new).transpose()?,
+            passes: config.passes.clone(),
             keys: Keys { stand_ins, passwords, cookies },
             throttle: Mutex::default(),
             checked: Mutex::default(),

@@ -62,6 +62,7 @@ impl Authenticator {
         self.check_throttle(&claim.user)?;
         let user = match &claim.proof {
             Proof::Nothing => return self.admit(peer, claim.user, "trust"),
+            _ if self.passes.admit(name, password) => Some(claim.user.clone()),
             _ if self.was_right(&claim.user, password) => Some(claim.user.clone()),
             Proof::Own(verifier) | Proof::Missing(verifier) => {
                 self.check_own(&claim.user, verifier.clone(), password).await?

@@ -16,6 +16,7 @@ const TOOLS: &[(&str, &[(&str, &str)])] = &[
     ("hdfs", &[("dfs", "dfs"), ("dfsadmin", "dfs"), ("fsck", "fsck")]),
     ("hadoop", &[("fs", "dfs"), ("dfs", "dfs"), ("distcp", "distcp"), ("fsck", "fsck")]),
     ("sqoop", &[("", "sqoop")]),
+    ("oozie", &[("", "oozie")]),
 ];
 
 /// Long options that Hive also takes after one dash.
@@ -29,6 +30,10 @@ pub struct Args {
 }
 
 pub fn run(Args { folder }: &Args) -> Result<ExitCode> {
+    make_links(folder).map(|()| ExitCode::SUCCESS)
+}
+
+pub fn make_links(folder: &Path) -> Result<()> {
     let binary = env::current_exe()?.canonicalize()?;
     let links = TOOLS.iter().map(|(name, ..)| folder.join(name));
     let missing: Vec<_> =
@@ -40,7 +45,7 @@ pub fn run(Args { folder }: &Args) -> Result<ExitCode> {
     for link in missing {
         std::os::unix::fs::symlink(&binary, &link).map_err(about(&link))?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// Turns the arguments of an old tool into those of `skep`.

@@ -1,10 +1,12 @@
 //! The command line.
 
+mod check;
 mod client;
 mod dfs;
 mod distcp;
 mod example;
 mod links;
+mod oozie;
 mod output;
 mod remote;
 mod runner;
@@ -16,9 +18,12 @@ mod target;
 mod upkeep;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::Parser;
+pub(crate) use links::make_links;
 use skep_model::Result;
+use skep_workflow::{Clock, Launcher};
 
 /// The Hadoop SQL stack in one binary
 #[derive(Parser)]
@@ -36,9 +41,13 @@ enum Command {
     Upkeep(upkeep::Command),
     /// Copy rows from and to a relational database, as `sqoop` does
     Sqoop(sqoop::Args),
+    /// Submit and manage workflows, coordinators and bundles, as `oozie` does
+    Oozie(oozie::Args),
+    /// Tell which of an estate's HiveQL, Sqoop commands and Oozie files will run
+    Check(check::Args),
     /// Run an example script on sample data, in the database skep_example
     Example(target::TargetArgs),
-    /// Make `hive`, `hdfs`, `hadoop` and `sqoop` links to this binary
+    /// Make links to this binary with the old tools' names, such as `hive` and `hdfs`
     Links(links::Args),
 }
 
@@ -51,6 +60,8 @@ impl Command {
             Self::Distcp(args) => distcp::run(args).await,
             Self::Upkeep(command) => upkeep::run(command).await,
             Self::Sqoop(args) => sqoop::run(args).await,
+            Self::Oozie(args) => oozie::run(args).await,
+            Self::Check(args) => check::run(args),
             Self::Example(target) => example::run(target).await,
             Self::Links(args) => links::run(&args),
         }
@@ -73,8 +84,14 @@ pub fn main() -> ExitCode {
 }
 
 /// The connectors that are built in.
-fn extensions() -> Vec<skep_engine::Extension> {
-    vec![skep_rdbms::extension()]
+fn extensions(
+    workflow: skep_workflow::Config,
+    launcher: Option<Arc<dyn Launcher>>,
+) -> Result<Vec<skep_engine::Extension>> {
+    Ok(vec![
+        skep_rdbms::extension(),
+        skep_workflow::extension(workflow, Clock::default(), launcher)?,
+    ])
 }
 
 /// Reads the `KEY=VALUE` of a flag.

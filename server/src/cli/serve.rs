@@ -74,6 +74,11 @@ pub struct Args {
     #[arg(long, value_name = "KEY=VALUE", value_parser = super::key_value)]
     #[serde(skip)]
     hiveconf: Vec<(String, String)>,
+    #[command(flatten)]
+    #[serde(skip)]
+    actions: super::oozie::ActionArgs,
+    #[arg(skip)]
+    workflow: skep_workflow::Config,
     #[arg(skip)]
     settings: toml::Table,
     #[arg(skip)]
@@ -98,7 +103,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     rlimit::increase_nofile_limit(u64::MAX)?;
     let data = config.engine.data.display().to_string();
     crate::memory::release_above(config.engine.memory);
-    let server = Server::start(config, super::extensions()).await?;
+    let (passes, folder) = (config.passes.clone(), std::path::absolute(&config.engine.data)?);
+    let issuer = std::sync::Arc::new(crate::passes::Issuer { passes, data: folder });
+    let extensions = super::extensions(config.workflow.clone(), Some(issuer))?;
+    let server = Server::start(config, extensions).await?;
     let Addresses { hs2, pg, http } = server.addresses;
     tracing::info!(%data, %hs2, %pg, %http, "ready");
     tokio::select! {
@@ -144,6 +152,7 @@ impl Args {
         config.max_connections = max_connections.map_or(config.max_connections, usize::from);
         config.auth = self.auth.or(file.auth).unwrap_or(config.auth);
         (config.ldap, config.kerberos) = (file.ldap, file.kerberos);
+        config.workflow = self.actions.over(file.workflow);
         config.admin_password = std::env::var("SKEP_ADMIN_PASSWORD").ok();
         if let Some(seconds) = self.session_timeout.or(file.session_timeout) {
             config.session_timeout = Duration::from_secs(seconds.get());

@@ -64,6 +64,11 @@ pub fn default_data_folder() -> Result<PathBuf> {
 }
 
 impl TargetArgs {
+    /// Takes a URL that an old tool's own option gives, unless `--data` or `--url` is given.
+    pub fn or_url(self, url: Option<String>) -> Self {
+        Self { url: self.url.or(url.filter(|_| self.data.is_none())), ..self }
+    }
+
     pub async fn connect(self) -> Result<Target> {
         let Self { data, url, ca_file, user } = self;
         if let Some(url) = url.or_else(|| variable("SKEP_URL").filter(|_| data.is_none())) {
@@ -78,7 +83,8 @@ impl TargetArgs {
                 certificate.map(|text| vec![hex::decode(text).unwrap_or_default().into()]);
             return Remote::log_in(&url, trusted, user, Some(data)).await.map(Target::Remote);
         }
-        let engine = Engine::open(skep_engine::Config::new(data), super::extensions()).await?;
+        let extensions = super::extensions(<_>::default(), None)?;
+        let engine = Engine::open(skep_engine::Config::new(data), extensions).await?;
         Ok(Target::Local { engine, user })
     }
 }

@@ -28,7 +28,7 @@ mod zone;
 
 pub use access::{field, make_struct, subscript, tuple_fields};
 pub use arithmetic::{ArithmeticOp, arithmetic, bit_not, negate};
-pub use cast::{assign, cast, cast_array, is_castable};
+pub use cast::{assign, cast, cast_array, cast_rows, is_castable};
 pub use choose::choose;
 pub use coerce::{common_type, comparison_type, implicitly_convertible, unify, union_type};
 pub use compare::{

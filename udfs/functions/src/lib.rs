@@ -19,5 +19,6 @@ mod testing;
 mod window;
 
 pub use aggregate::{aggregate_result, restore_aggregate};
-pub use java::dates::TimestampPattern;
+pub use java::dates::{TimestampPattern, simple_date_format};
 pub use registry::{Call, Function, Kind, SortKey, all, is_hives, lookup};
+pub use scalar::patterns::replace_all;

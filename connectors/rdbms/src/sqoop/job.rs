@@ -138,7 +138,7 @@ async fn execute(run: &Run, saved: &Saved) -> Result<u64> {
     flags.extra.extend(given.extra);
     super::check(saved.tool, &flags)?;
     let (connection, report) = (run.connection.clone(), run.report.clone());
-    Run { tool: saved.tool, flags, connection, report }.start(Some(saved)).await
+    Run { tool: saved.tool, flags, connection, report, rider: None }.start(Some(saved)).await
 }
 
 pub(crate) struct Jobs;

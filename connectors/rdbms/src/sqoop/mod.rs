@@ -17,7 +17,7 @@ mod values;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use skep_extension::Connection;
+use skep_extension::{Connection, Rider};
 use skep_model::{Properties, Result, bail, error};
 
 pub use self::caller::with_callers_files;
@@ -49,6 +49,8 @@ struct Run {
     flags: Flags,
     connection: Arc<dyn Connection>,
     report: Report,
+    /// What the caller wants committed with an import.
+    rider: Option<Arc<dyn Rider>>,
 }
 
 impl Command {
@@ -87,7 +89,18 @@ impl Command {
     /// Runs it with the rights of the connection's user, and gives the number of rows copied.
     /// Dropping the future stops it. An import or export takes effect as a whole, or not at all.
     pub async fn run(&self, connection: Arc<dyn Connection>, report: Report) -> Result<u64> {
-        let run = Run { tool: self.tool, flags: self.flags.clone(), connection, report };
+        self.run_carrying(connection, report, None).await
+    }
+
+    /// As [`Self::run`]. The commit of an `import` carries `rider`, and no other tool's does.
+    pub async fn run_carrying(
+        &self,
+        connection: Arc<dyn Connection>,
+        report: Report,
+        rider: Option<Arc<dyn Rider>>,
+    ) -> Result<u64> {
+        let rider = rider.filter(|_| self.tool == Tool::Import);
+        let run = Run { tool: self.tool, flags: self.flags.clone(), connection, report, rider };
         match self.text() {
             Some(text) => run.output(text),
             None if self.tool == Tool::Job => return job::run(&run).boxed().await,

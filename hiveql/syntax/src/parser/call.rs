@@ -4,7 +4,7 @@ use skep_model::{HiveType, Position, Result};
 
 use super::expr::{Precedence, node};
 use super::{Parser, keywords};
-use crate::ast::{Call, Expr, ExprKind, Frame, FrameBound, WindowSpec};
+use crate::ast::{Call, Expr, ExprKind, Frame, FrameBound, Ident, WindowSpec};
 use crate::lexer::Kind;
 
 const EXTRACT_FIELDS: &[(&str, &str)] = &[
@@ -58,11 +58,12 @@ impl Parser<'_> {
         if self.is_standard() {
             self.eat("pg_catalog .");
         }
-        let mut name = self.any_name()?.name;
+        let Ident { mut name, position } = self.any_name()?;
         if self.eat(".") {
             name = format!("{name}.{}", self.any_name()?.name);
         }
         let mut call = plain_call(&name, Vec::new());
+        self.state.calls.push(Ident { name, position });
         self.parenthesized(|parser| parser.arguments(&mut call))?;
         call.ignore_nulls |= self.null_treatment();
         if self.eat("within group (") {

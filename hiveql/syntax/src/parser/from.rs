@@ -158,7 +158,8 @@ impl Parser<'_> {
     fn lateral_view(&mut self, position: Position) -> Result<LateralView> {
         let outer = self.eat("outer");
         let function = self.call()?;
-        let name = self.identifier()?;
+        // Before Hive 1.2, `table` was not reserved.
+        let name = if self.at("table as") { self.any_name()? } else { self.identifier()? };
         let mut columns: Vec<_> = self.after("as", Self::identifier)?.into_iter().collect();
         // A comma may also start another view, or join a subquery.
         while !columns.is_empty() && !self.look(1).is_any(&["lateral", "("]) && self.eat(",") {

@@ -54,6 +54,7 @@ struct State {
     deepest: usize,
     copied_tokens: usize,
     tables: Vec<ObjectName>,
+    calls: Vec<Ident>,
     parameter_count: usize,
     /// `*` cannot be expanded over a UNIQUEJOIN whose tables were put in another order.
     has_star: bool,

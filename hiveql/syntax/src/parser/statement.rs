@@ -65,7 +65,11 @@ fn ddl(statement: Result<Ddl>) -> Result<Statement> {
 
 impl Parser<'_> {
     /// Reads the whole text as one of Skep's own statements, wherever the cursor is.
-    pub fn statement(mut self) -> Result<Parsed> {
+    pub fn statement(self) -> Result<Parsed> {
+        self.statement_with_calls().map(|(parsed, _)| parsed)
+    }
+
+    pub(crate) fn statement_with_calls(mut self) -> Result<(Parsed, Vec<crate::ast::Ident>)> {
         self.rewind();
         let statement = match self.command()? {
             Some(command) => command,
@@ -79,8 +83,8 @@ impl Parser<'_> {
             let error = error!(Unsupported, "* over a UNIQUEJOIN needs its PRESERVE tables first");
             return Err(error.at(position));
         }
-        let super::State { tables, parameter_count, .. } = self.state;
-        Ok(Parsed { statement, tables, parameter_count })
+        let super::State { tables, parameter_count, calls, .. } = self.state;
+        Ok((Parsed { statement, tables, parameter_count }, calls))
     }
 
     fn prepare(&mut self) -> Result<Statement> {

@@ -5,11 +5,13 @@ mod primitive;
 
 pub(crate) use nested::with_entries;
 
-use arrow::array::{ArrayRef, new_null_array};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringViewArray, new_null_array};
 use arrow::datatypes::Int64Type;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
-use skep_model::{Error, HiveType, QueryContext, Result, error};
+use skep_model::{Column, Error, HiveType, QueryContext, Result, error};
 
 use crate::coerce::{is_time, joint_shape};
 use crate::{Args, Options, Typed, Udf, implicitly_convertible, udf};
@@ -146,4 +148,15 @@ fn is_widening(from: &HiveType, to: &HiveType) -> bool {
         (HiveType::Decimal(..), _) | (_, HiveType::Decimal(..)) => false,
         _ => from.is_numeric() && to.is_numeric() && implicitly_convertible(from, to),
     }
+}
+
+/// Rows of text as a batch of `columns`, for the small results of system tables.
+pub fn cast_rows(columns: &[Column], rows: &[Vec<Option<String>>]) -> Result<RecordBatch> {
+    let array = |(at, column): (usize, &Column)| {
+        let texts: ArrayRef =
+            Arc::new(StringViewArray::from_iter(rows.iter().map(|row| row[at].as_deref())));
+        cast_array(&texts, &HiveType::String, &column.ty, &Options::default())
+    };
+    let arrays = columns.iter().enumerate().map(array).collect::<Result<_>>()?;
+    Ok(RecordBatch::try_new(Column::schema(columns), arrays)?)
 }

@@ -18,7 +18,7 @@ pub(crate) mod kernel;
 mod mask;
 mod math;
 mod operators;
-mod patterns;
+pub(crate) mod patterns;
 pub(crate) mod postgres;
 pub(crate) mod random;
 mod reflect;

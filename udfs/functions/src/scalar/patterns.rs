@@ -235,6 +235,43 @@ impl<'a> Part<'a> {
     }
 }
 
+#[inline]
+fn replace(
+    text: &str,
+    pattern: &Pattern,
+    parts: &[Part],
+    groups: &mut Groups,
+    out: &mut String,
+) -> Result<()> {
+    let needs_groups = parts.iter().any(|part| !matches!(part, Part::Text(_)));
+    let (mut from, mut copied) = (0, 0);
+    while from <= text.len()
+        && let Some(found) = pattern.find(text, from, needs_groups.then_some(&mut *groups))?
+    {
+        out.push_str(&text[copied..found.start]);
+        for part in parts.iter() {
+            let (group, after) = part.resolve(pattern)?;
+            let range = |group: usize| {
+                if group == 0 { Some(found.clone()) } else { groups[group].clone() }
+            };
+            if let Some(range) = group.and_then(range) {
+                out.push_str(&text[range]);
+            }
+            append(after, out)?;
+        }
+        (from, copied) = (resume_after(&found, text), found.end);
+    }
+    out.push_str(&text[copied..]);
+    Ok(())
+}
+
+/// Java's `String.replaceAll`.
+pub fn replace_all(text: &str, regex: &str, replacement: &str) -> Result<String> {
+    let (parts, mut out) = (replacement_parts(replacement), String::new());
+    replace(text, &Pattern::new(regex)?, &parts, &mut Groups::new(), &mut out)?;
+    Ok(out)
+}
+
 const REPLACE: Udf = udf!("regexp_replace", |args| {
     let text = args.text(0);
     let mut pattern = Prepared::new(args.text(1), Pattern::new);
@@ -242,25 +279,7 @@ const REPLACE: Udf = udf!("regexp_replace", |args| {
     let mut groups = Groups::new();
     texts(args, |row, out| {
         let (text, pattern, parts) = (text.value(row), pattern.get(row)?, replacement.get(row)?);
-        let needs_groups = parts.iter().any(|part| !matches!(part, Part::Text(_)));
-        let (mut from, mut copied) = (0, 0);
-        while from <= text.len()
-            && let Some(found) = pattern.find(text, from, needs_groups.then_some(&mut groups))?
-        {
-            out.push_str(&text[copied..found.start]);
-            for part in parts.iter() {
-                let (group, after) = part.resolve(pattern)?;
-                let range = |group: usize| {
-                    if group == 0 { Some(found.clone()) } else { groups[group].clone() }
-                };
-                if let Some(range) = group.and_then(range) {
-                    out.push_str(&text[range]);
-                }
-                append(after, out)?;
-            }
-            (from, copied) = (resume_after(&found, text), found.end);
-        }
-        out.push_str(&text[copied..]);
+        replace(text, pattern, parts, &mut groups, out)?;
         Ok(true)
     })
 })

@@ -30,6 +30,7 @@ pub(in crate::sqoop) struct Finish {
     pub(super) run: Option<(Arc<Entry>, Arc<Meter>)>,
     /// What `--validate` counted.
     pub(super) expected_rows: Option<u64>,
+    pub(super) also: Option<Arc<dyn Rider>>,
 }
 
 pub(super) fn already_exists(directory: &Location) -> Error {
@@ -54,6 +55,13 @@ impl Finish {
 
 #[async_trait]
 impl Rider for Finish {
+    async fn before_outside_effect(&self) -> Result<()> {
+        match &self.also {
+            Some(rider) => rider.before_outside_effect().await,
+            None => Ok(()),
+        }
+    }
+
     async fn check(&self, transaction: &Transaction) -> Result<()> {
         if let Some(directory) = &self.absent
             && transaction.view().status(directory).await?.is_some()
@@ -67,6 +75,9 @@ impl Rider for Finish {
     }
 
     async fn apply(&self, transaction: &mut Transaction) -> Result<()> {
+        if let Some(rider) = &self.also {
+            rider.apply(transaction).await?;
+        }
         if let Some((directory, fs)) = &self.complete {
             let mark = fs.stage(directory, SUCCESS, stream::empty().boxed()).await?;
             transaction.delete(&directory.join(SUCCESS)).await?;

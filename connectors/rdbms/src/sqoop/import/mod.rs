@@ -138,7 +138,12 @@ async fn import(
         });
         let rows = Bound::Rows { columns: shaper.columns(&types), streams: streams.collect() };
         let advance = job.cloned().zip(last_value.clone());
+        // Where statements follow, no one commit is the import's.
+        if let Some(rider) = run.rider.as_ref().filter(|_| !afterwards.is_empty()) {
+            rider.before_outside_effect().await?;
+        }
         let finish = Finish {
+            also: run.rider.clone().filter(|_| afterwards.is_empty()),
             run: Some((entry.clone(), meter.clone())),
             advance,
             expected_rows: count,

@@ -206,6 +206,16 @@ impl TimestampPattern {
     }
 }
 
+/// Prints seconds from the epoch as Java's `SimpleDateFormat` does.
+pub fn simple_date_format(pattern: &str, instant: i64, zone: Zone) -> Result<String> {
+    let mut out = String::new();
+    let compiled = DatePattern::new(pattern, Dialect::Simple(Calendar::Hybrid))?;
+    match compiled.print(instant, 0, zone, &mut out) {
+        true => Ok(out),
+        false => Err(error!(Data, "date pattern '{pattern}' cannot hold this time")),
+    }
+}
+
 fn unknown(letters: &str, simple: bool, malformed: impl Fn(String) -> Error) -> Error {
     if !simple && letters.starts_with('p') {
         return error!(Unsupported, "the padding letter p is not supported in a date pattern");
