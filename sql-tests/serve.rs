@@ -89,7 +89,8 @@ async fn the_servers_files_are_for_admin_alone() {
     admin.text("CREATE TABLE t (a STRING)").await;
     admin.text(load).await;
     admin.error(&load.replace("rows.txt", "data/admin-password")).await;
+    admin.text("GRANT ALL ON t TO USER guest").await;
     let mut guest = Hs2::connect(server.addresses.hs2, "guest", "").await.unwrap();
-    assert!(guest.error(load).await.message.contains("Permission denied"));
+    assert!(guest.error(load).await.message.contains("FILES on the server"));
     assert_eq!(guest.text("SELECT * FROM t").await, "1");
 }

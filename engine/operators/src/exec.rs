@@ -23,7 +23,8 @@ use datafusion::physical_plan::{
     SpillManager, apply_expression_roots,
 };
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use tokio::task::coop;
 
 use crate::once::release_woken_task;
 
@@ -34,9 +35,30 @@ pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 pub const PEAK_MEMORY: &str = "peak_memory";
 
 const RELEASE_PERIOD: Duration = Duration::from_micros(500);
+/// The longest that a statement keeps its thread from others, and from noticing a cancel.
+const TIME_SLICE: Duration = Duration::from_millis(10);
 
 thread_local! {
     static LAST_RELEASE: Cell<Instant> = Cell::new(Instant::now());
+    static SLICE_START: Cell<Instant> = Cell::new(Instant::now());
+}
+
+/// Call between batches.
+fn share_thread() {
+    let now = Instant::now();
+    // The reader may send the batch to a task that waits for it.
+    if now - LAST_RELEASE.get() > RELEASE_PERIOD {
+        LAST_RELEASE.set(now);
+        release_woken_task();
+    }
+    // Tokio makes a task yield once its budget is spent, and counts that in batches however
+    // slow they are. Outside a task the budget has no end.
+    if now - SLICE_START.get() > TIME_SLICE {
+        SLICE_START.set(now);
+        for _ in (0..u8::MAX).take_while(|_| coop::has_budget_remaining()) {
+            coop::consume_budget().now_or_never();
+        }
+    }
 }
 
 pub fn partition_count(plan: &Plan) -> usize {
@@ -196,11 +218,7 @@ impl<T: Operator> ExecutionPlan for Exec<T> {
         let batches = RecordBatchStreamAdapter::new(self.schema(), T::execute(self, task)?);
         let batches = cooperative(batches).try_filter(move |batch| {
             baseline.record_output(batch.num_rows());
-            // The reader may send the batch to a task that waits for it.
-            if LAST_RELEASE.get().elapsed() > RELEASE_PERIOD {
-                LAST_RELEASE.set(Instant::now());
-                release_woken_task();
-            }
+            share_thread();
             std::future::ready(batch.num_rows() > 0)
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
