@@ -27,7 +27,8 @@ const RETRY_PERIOD: Duration = Duration::from_secs(600);
 
 enum Command {
     Own(Parsed),
-    Extension(Box<dyn skep_extension::Statement>),
+    /// With the leading words that its kind goes by.
+    Extension(Box<dyn skep_extension::Statement>, String),
 }
 
 fn parse(session: &Session, text: &str) -> Result<Command> {
@@ -42,7 +43,7 @@ fn parse(session: &Session, text: &str) -> Result<Command> {
     if matches!(error.kind, ErrorKind::Syntax | ErrorKind::Unsupported) {
         for parser in session.engine().extensions().all(|e| &e.statements) {
             if let Some(statement) = parser.parse(text, quoting)? {
-                return Ok(Command::Extension(statement));
+                return Ok(Command::Extension(statement, parser.name().into()));
             }
         }
     }
@@ -99,7 +100,9 @@ async fn run_text(
 ) -> Result<Answer> {
     let parsed = match parse(&session, text)? {
         Command::Own(parsed) => parsed,
-        Command::Extension(statement) => {
+        Command::Extension(statement, kind) => {
+            monitor.record().command = "EXTENSION";
+            monitor.record().objects.insert(kind);
             let batches = statement.run(session.connection()).await?;
             return Ok(Answer::rows("OK", statement.columns(), batches));
         }
@@ -241,7 +244,7 @@ pub(crate) async fn describe(
     let Parsed { statement, tables, parameter_count } =
         match parse(&session, &text).map_err(|error| without_secrets(error, &session, &text))? {
             Command::Own(parsed) => parsed,
-            Command::Extension(statement) => return Ok(plain(statement.columns())),
+            Command::Extension(statement, _) => return Ok(plain(statement.columns())),
         };
     if parameter_count > MAX_PARAMETERS {
         bail!(Limit, "A statement may have at most {MAX_PARAMETERS} parameters");
