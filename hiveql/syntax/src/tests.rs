@@ -155,7 +155,7 @@ fn errors_name_the_place_and_the_cause() {
         ("select 'é', (1", "line 1:15 expected ')', found the end of the statement"),
         ("select 'abc", "line 1:8 'abc is malformed or never closed"),
         ("select 1; select 2", "line 1:11 only one statement can be run at a time"),
-        ("grant all on t to user u", "line 1:1 GRANT is not supported"),
+        ("lock table t shared", "line 1:1 LOCK is not supported"),
         ("create table t (a char(0))", "line 1:24 a CHAR's length must be from 1 to 255, not 0"),
     ] {
         assert_eq!(failure(text).to_string(), expected);
