@@ -94,11 +94,13 @@ async fn of_table(run: &Run, fields: Vec<Field>, zone: Zone) -> Result<Input> {
 
 fn of_query(
     connection: Arc<dyn Connection>,
-    request: Request,
+    mut request: Request,
     name: Arc<str>,
     fields: Vec<Field>,
     zone: Zone,
 ) -> Chunks {
+    // Rows that are read once would only push others out of the cache.
+    request.settings.insert("skep.cache".into(), "false".into());
     let rows = async move {
         let response = connection.request(request).await?;
         let types = response.columns.into_iter().map(|column| column.ty).collect();
