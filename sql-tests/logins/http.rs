@@ -79,8 +79,9 @@ async fn another_sites_page_can_change_nothing() {
         ("sec-fetch-site", "same-origin", 200),
         ("origin", &server.url(), 200),
     ] {
-        let mkdir = http_client().post(server.url() + "/api/v1/files/mkdir?path=/made");
-        let response = mkdir.basic_auth("admin", Some(PASSWORD)).header(header, value).send().await;
+        let open =
+            http_client().post(server.url() + "/api/v1/sessions").json(&serde_json::json!({}));
+        let response = open.basic_auth("admin", Some(PASSWORD)).header(header, value).send().await;
         assert_eq!(response.unwrap().status(), status, "{header}: {value}");
     }
 }

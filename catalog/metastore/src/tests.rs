@@ -166,12 +166,21 @@ async fn an_older_format_is_upgraded() {
     let (folder, store) = open().await;
     create(&store, &table("t")).await;
     let transaction = store.begin().await.unwrap();
-    for sql in ["ALTER TABLE tables DROP partitions_changed", "UPDATE warehouse SET format = 1"] {
+    for sql in [
+        "DROP INDEX tables_by_location",
+        "DROP INDEX partitions_by_location",
+        "ALTER TABLE tables DROP location",
+        "ALTER TABLE users DROP directory_groups",
+        "ALTER TABLE users ADD admin BOOLEAN",
+        "ALTER TABLE tables DROP partitions_changed",
+        "UPDATE warehouse SET format = 1",
+    ] {
         transaction.execute(sqlx::query(sql)).await.unwrap();
     }
     transaction.commit().await.unwrap();
     let snapshot = Metastore::open(folder.path()).await.unwrap().snapshot().await.unwrap();
     assert!(snapshot.partition_values(&table("t").name).await.unwrap().is_empty());
+    assert!(snapshot.users().await.unwrap().is_empty());
 }
 
 #[tokio::test]

@@ -61,6 +61,14 @@ fn share_thread() {
     }
 }
 
+/// Call between the steps of long work that gives no batch meanwhile.
+pub(crate) async fn pause_if_due() {
+    share_thread();
+    if !coop::has_budget_remaining() {
+        tokio::task::yield_now().await;
+    }
+}
+
 pub fn partition_count(plan: &Plan) -> usize {
     plan.output_partitioning().partition_count()
 }

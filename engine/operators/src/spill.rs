@@ -66,6 +66,7 @@ async fn write_parts(
             };
             file.append_batch(&batch::new(&schema, columns, count)?)?;
         }
+        crate::exec::pause_if_due().await;
     }
     let finished = files.into_iter().map(|file| {
         let file = file.map(|mut file| file.finish()).transpose()?.flatten();

@@ -23,7 +23,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use self::order::{Key, MAX_ROWS, WORKING_BYTES, order};
 use crate::batch;
-use crate::exec::{Batches, Exec, Operator, Plan, Task, partition_count};
+use crate::exec::{Batches, Exec, Operator, Plan, Task, partition_count, pause_if_due};
 use crate::spill::Spilled;
 
 /// The most files that are merged at once, and the share of a batch that is read of each.
@@ -67,18 +67,23 @@ impl Run {
         self.columns.iter_mut().zip(rows.into_parts().1).for_each(|(all, more)| all.push(more));
     }
 
-    fn sorted(self, spec: &SortSpec, task: &Task, size: usize) -> Result<Batches> {
+    async fn sorted(self, spec: &SortSpec, task: &Task, size: usize) -> Result<Batches> {
         if self.rows == 0 {
             return Ok(futures::stream::empty().boxed());
         }
         let _timer = task.time.timer();
-        let columns = self.columns.into_iter().map(|parts| batch::concat(&parts));
-        let all = batch::new(&task.schema, columns.collect::<Result<_, _>>()?, self.rows)?;
+        let mut columns = Vec::new();
+        for parts in self.columns {
+            columns.push(batch::concat(&parts)?);
+            pause_if_due().await;
+        }
+        let all = batch::new(&task.schema, columns, self.rows)?;
         let keys = spec.keys.iter().enumerate().map(|(at, key)| {
             let values = key.expr.evaluate(&all)?.into_array(self.rows)?;
             Ok(Key { values, options: key.options, is_ordered: at >= spec.grouped })
         });
-        let order = UInt32Array::from(order(&keys.collect::<Result<Vec<_>>>()?)?);
+        let keys = keys.collect::<Result<Vec<_>>>()?;
+        let order = UInt32Array::from(order(&keys).await?);
         let (time, compacts) = (task.time.clone(), spec.compacts);
         let batches = (0..self.rows).step_by(size).map(move |start| {
             let (_timer, rows) = (time.timer(), order.slice(start, size.min(order.len() - start)));
@@ -94,7 +99,7 @@ impl Run {
 impl SortSpec {
     async fn spill(&self, run: Run, task: &Task) -> Result<Spilled> {
         let in_full = Self { keys: self.keys.clone(), grouped: 0, compacts: true };
-        let rows = run.sorted(&in_full, task, task.batch_size().div_ceil(FILE_BATCH_SHARE))?;
+        let rows = run.sorted(&in_full, task, task.batch_size().div_ceil(FILE_BATCH_SHARE)).await?;
         Spilled::write(task, Arc::clone(&task.schema), rows).await
     }
 
@@ -155,7 +160,9 @@ impl Operator for SortSpec {
             drop(input);
             let mut sorted = if files.is_empty() {
                 let kept = run.bytes + run.rows * size_of::<u32>();
-                run.sorted(&this, &task, task.batch_size()).inspect(|_| memory.resize(kept))?
+                run.sorted(&this, &task, task.batch_size())
+                    .await
+                    .inspect(|_| memory.resize(kept))?
             } else {
                 files.push(this.spill(run, &task).await?);
                 memory.resize(0);

@@ -14,6 +14,7 @@ use datafusion::arrow::datatypes::{DataType, Float64Type};
 use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::Result;
 
+use crate::exec::pause_if_due;
 use crate::group::keys::Keys;
 use crate::integers::{self, Integer, with_integer_type};
 
@@ -21,6 +22,9 @@ use crate::integers::{self, Integer, with_integer_type};
 pub(super) const MAX_ROWS: usize = 1 << 31;
 /// About the most memory that ordering takes for each row.
 pub(super) const WORKING_BYTES: usize = 40;
+
+/// A cancel is noticed after this many rows, though never in the midst of sorting one list of numbers.
+const PAUSE_ROWS: usize = 8192;
 
 pub(super) struct Key {
     pub values: ArrayRef,
@@ -68,7 +72,7 @@ impl Digit {
         (bits <= u64::BITS).then_some(Self { values, min, max, options, bits })
     }
 
-    fn of(Key { values, options, is_ordered }: &Key) -> Result<Self> {
+    async fn of(Key { values, options, is_ordered }: &Key) -> Result<Self> {
         let integers: Option<ArrayRef> = match values.data_type() {
             DataType::Boolean => Some(cast(values, &DataType::Int8)?),
             DataType::Float32 | DataType::Float64 => {
@@ -80,7 +84,7 @@ impl Digit {
             }
             DataType::Utf8View => {
                 let texts = values.as_string_view().clone().to_binary_view();
-                Some(ranks(texts, *is_ordered)?)
+                Some(ranks(texts, *is_ordered).await?)
             }
             other => with_integer_type!(other, _T => Some(Arc::clone(values)), _ => None),
         };
@@ -90,7 +94,7 @@ impl Digit {
         let field = SortField::new_with_options(values.data_type().clone(), *options);
         let rows = RowConverter::new(vec![field])?.convert_columns(&[Arc::clone(values)])?;
         let bytes = BinaryViewArray::from_iter_values(rows.iter().map(|row| row.data()));
-        let digit = Self::of_integers(ranks(bytes, *is_ordered)?, SortOptions::default());
+        let digit = Self::of_integers(ranks(bytes, *is_ordered).await?, SortOptions::default());
         Ok(digit.expect("a rank has 32 bits"))
     }
 
@@ -117,7 +121,7 @@ impl Digit {
 }
 
 /// For each text, how many different ones come before it.
-fn ranks(texts: BinaryViewArray, is_ordered: bool) -> Result<ArrayRef> {
+async fn ranks(texts: BinaryViewArray, is_ordered: bool) -> Result<ArrayRef> {
     const STEP: usize = 8192;
     let (mut keys, mut ids) = (Keys::new([&DataType::BinaryView])?, Vec::new());
     let mut ranks = Vec::with_capacity(texts.len());
@@ -125,10 +129,12 @@ fn ranks(texts: BinaryViewArray, is_ordered: bool) -> Result<ArrayRef> {
         let rows = STEP.min(texts.len() - start);
         keys.intern(&[Arc::new(texts.slice(start, rows))], rows, &mut ids)?;
         ranks.extend(ids.iter().map(|&id| id as i32));
+        pause_if_due().await;
     }
     if is_ordered {
         let mut by_id = vec![0; keys.groups()];
-        let sorted = sort_different(keys.finish()?[0].as_binary_view());
+        let different = keys.finish()?;
+        let sorted = sort_different(different[0].as_binary_view()).await;
         (0..).zip(sorted).for_each(|(rank, (_, id))| by_id[id as usize] = rank);
         ranks.iter_mut().for_each(|id| *id = by_id[*id as usize]);
     }
@@ -137,12 +143,18 @@ fn ranks(texts: BinaryViewArray, is_ordered: bool) -> Result<ArrayRef> {
 
 /// The positions of texts that all differ, in order, as the second of each pair. It sorts by seven
 /// bytes at a time, so that no comparison follows a pointer.
-fn sort_different(texts: &BinaryViewArray) -> Vec<(u64, u32)> {
+async fn sort_different(texts: &BinaryViewArray) -> Vec<(u64, u32)> {
     const STEP: usize = 7;
     let valid = (0..texts.len()).filter(|&at| texts.is_valid(at));
     let mut entries: Vec<_> = valid.map(|at| (0, at as u32)).collect();
     let mut pending = vec![(0..entries.len(), 0)];
+    let mut unpaused = 0;
     while let Some((range, depth)) = pending.pop() {
+        unpaused += range.len();
+        if unpaused > PAUSE_ROWS {
+            unpaused = 0;
+            pause_if_due().await;
+        }
         let (mut start, tied) = (range.start, &mut entries[range]);
         for (word, at) in tied.iter_mut() {
             let rest = &texts.value(*at as usize)[depth..];
@@ -191,7 +203,7 @@ fn sort_words<W: Word>(digits: &[Digit], rows: usize, finds_ties: bool) -> (Vec<
 }
 
 /// The positions of the rows in sorted order. There is at least one key and one row.
-pub(super) fn order(mut keys: &[Key]) -> Result<Vec<u32>> {
+pub(super) async fn order(mut keys: &[Key]) -> Result<Vec<u32>> {
     let rows = keys[0].values.len();
     let (row_bits, mut bits, mut digits) = (bits_of(rows as u128), 0, Vec::new());
     while let [key, later @ ..] = keys {
@@ -199,7 +211,8 @@ pub(super) fn order(mut keys: &[Key]) -> Result<Vec<u32>> {
         if bits > row_bits + 4 && !key.values.data_type().is_primitive() {
             break;
         }
-        let digit = Digit::of(key)?;
+        let digit = Digit::of(key).await?;
+        pause_if_due().await;
         if bits + digit.bits + row_bits > u128::BITS {
             break;
         }
@@ -216,7 +229,8 @@ pub(super) fn order(mut keys: &[Key]) -> Result<Vec<u32>> {
         for key in keys {
             rest.push(Key { values: take(&key.values, &tied, None)?, ..*key });
         }
-        for (place, at) in places.into_iter().zip(order(&rest)?) {
+        let among_tied = Box::pin(order(&rest)).await?;
+        for (place, at) in places.into_iter().zip(among_tied) {
             positions[place as usize] = tied.value(at as usize);
         }
     }
